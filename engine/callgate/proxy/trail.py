@@ -9,8 +9,8 @@ from callgate.formats import read_call, result_text
 from callgate.formats.envelope import Document
 from callgate.formats.plain import json_text, text_of
 from callgate.formats.relay import PastResult, Relay, Use
+from callgate.ids import text_digest
 from callgate.model import Call
-from callgate.rollout.ids import text_digest
 
 _SHORTEST_RANDOM_ID = 16
 _MODEL_SPOKE = "model"

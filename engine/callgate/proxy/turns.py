@@ -13,8 +13,8 @@ import msgspec
 
 from callgate.formats.envelope import Document
 from callgate.formats.plain import json_text
+from callgate.ids import text_digest
 from callgate.proxy.trail import Mark, Trail
-from callgate.rollout.ids import text_digest
 from callgate.store import Store
 
 MAX_TURNS = 1024

@@ -17,8 +17,8 @@ from callgate.policy.scope import Scope
 from callgate.rollout import contexts, sums
 from callgate.rollout.bounded import keep_latest
 from callgate.rollout.counts import add, has_room
-from callgate.rollout.ids import fingerprint
-from callgate.rollout.state import MAX_OPEN, Answer, Asked, Charge, OpenCall, Source
+from callgate.rollout.fingerprints import fingerprint
+from callgate.rollout.state import MAX_OPEN, Answer, Asked, Charge, OpenCall, Provenance
 from callgate.rollout.step import Answered, Step
 
 
@@ -31,7 +31,7 @@ def judged(step: Step, call: Call, plan: Plan) -> Judgment:
 
 
 def open_call(
-    step: Step, id: str, call: Call, plan: Plan, judgment: Judgment, source: Source, in_turn: bool = False
+    step: Step, id: str, call: Call, plan: Plan, judgment: Judgment, source: Provenance, in_turn: bool = False
 ) -> OpenCall:
     """Keep a call that was judged, and count it, so that the next one is judged as if this had run."""
     effect, call_id = judgment.effect, call.id

@@ -7,13 +7,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from callgate.formats import read_call
+from callgate.ids import new_id
 from callgate.model import Call, Decision
 from callgate.rollout import contexts
 from callgate.rollout.answers import answer, confirm, find_ask, take_answers, withdraw
 from callgate.rollout.calls import context_of, copy_of, decision_of, discard, settle, stopped, within
-from callgate.rollout.ids import fingerprint, new_id
+from callgate.rollout.fingerprints import fingerprint
 from callgate.rollout.lone import decide_alone
-from callgate.rollout.state import MAIN, Answer, OpenCall, Source, State, of_one_conversation
+from callgate.rollout.state import MAIN, Answer, OpenCall, Provenance, State, of_one_conversation
 from callgate.rollout.step import Step
 
 _MAX_FORMER_IDS = 4
@@ -61,7 +62,7 @@ def _decision_for(
     turn = state.turns.get(name)
     laid_over = {**contexts.revive(turn.context if turn else None), **(context or {})}
     kept, tools = contexts.keep(step.setting.policy, laid_over), turn.tools if turn else state.tools
-    source = Source(name, server_id=id, context=kept, tools=tools, from_claim=True)
+    source = Provenance(name, server_id=id, context=kept, tools=tools, from_claim=True)
     return decide_alone(within(step, laid_over), new_id(), call, source)
 
 

@@ -6,7 +6,7 @@ from callgate.model import Call, Decision
 from callgate.policy.judgment import Effect
 from callgate.rollout.bounded import keep_latest
 from callgate.rollout.calls import copy_of, decision_of
-from callgate.rollout.ids import fingerprint
+from callgate.rollout.fingerprints import fingerprint
 from callgate.rollout.state import MAX_OPEN, OpenCall, State
 from callgate.rollout.step import Answered, Decided, Finished, Step
 from callgate.rollout.verdict import Verdict

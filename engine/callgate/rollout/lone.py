@@ -19,8 +19,8 @@ from callgate.rollout.calls import (
     stopped,
     within,
 )
-from callgate.rollout.ids import fingerprint, value_digest
-from callgate.rollout.state import UNKNOWN, OpenCall, Source, State
+from callgate.rollout.fingerprints import fingerprint, value_digest
+from callgate.rollout.state import UNKNOWN, OpenCall, Provenance, State
 from callgate.rollout.step import Decided, Step
 
 MAX_LONE_ASKS = 256
@@ -33,10 +33,12 @@ def decide_call(
     kept = None
     if context:
         step, kept = within(step, context), contexts.keep(step.setting.policy, context)
-    return decide_alone(step, id, call, Source(conversation, server_id=server_id, context=kept, tools=step.state.tools))
+    return decide_alone(
+        step, id, call, Provenance(conversation, server_id=server_id, context=kept, tools=step.state.tools)
+    )
 
 
-def decide_alone(step: Step, id: str, call: Call, source: Source) -> tuple[OpenCall, Decision]:
+def decide_alone(step: Step, id: str, call: Call, source: Provenance) -> tuple[OpenCall, Decision]:
     """Decide a lone call, an edit or a second run. A lone call that only repeats an open one gets its decision."""
     state = step.state
     earlier = None
@@ -70,12 +72,12 @@ def decide_alone(step: Step, id: str, call: Call, source: Source) -> tuple[OpenC
     return opened, decision
 
 
-def _circumstances(step: Step, source: Source) -> str:
+def _circumstances(step: Step, source: Provenance) -> str:
     context = contexts.as_json(step.setting.policy.deciding_part(step.context))
     return value_digest([context, step.state.run.vars, source.tools, source.conversation])
 
 
-def _repeated(step: Step, call: Call, source: Source) -> OpenCall | None:
+def _repeated(step: Step, call: Call, source: Provenance) -> OpenCall | None:
     """The open call that this one repeats. Servers reuse ids, so a call that has run is never one."""
     state = step.state
     if source.server_id not in state.ids:
@@ -96,7 +98,7 @@ def _repeated(step: Step, call: Call, source: Source) -> OpenCall | None:
     return earlier if earlier.policy in (step.setting.digest, UNKNOWN) else None
 
 
-def _supersede(state: State, call: Call, source: Source) -> None:
+def _supersede(state: State, call: Call, source: Provenance) -> None:
     """A new call has this id. An earlier execute may have run, so nothing that comes later is a repeat of it."""
     server_id, same = str(source.server_id), fingerprint(call)
     for earlier in state.find(server_id):

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from callgate import cel
+from callgate.ids import text_digest
 from callgate.policy.results import Key, Note
 from callgate.rollout.encoding import encode
-from callgate.rollout.ids import text_digest
 
 MAX_KEYS = 4096
 MAX_BYTES = 4 * 2**20

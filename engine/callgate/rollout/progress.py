@@ -2,9 +2,9 @@
 
 import re
 
+from callgate.ids import text_digest
 from callgate.model import Call
 from callgate.policy.plan import MAX_NAME_LENGTH
-from callgate.rollout.ids import text_digest
 
 _WAITING = "waiting:"
 _MAX_STATUS_LINE = 300

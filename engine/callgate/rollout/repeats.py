@@ -5,7 +5,7 @@ from msgspec import Struct
 from callgate.model import Call
 from callgate.rollout.bounded import keep_latest
 from callgate.rollout.counts import Count
-from callgate.rollout.ids import fingerprint
+from callgate.rollout.fingerprints import fingerprint
 from callgate.rollout.progress import is_action, is_pause, says_to_wait
 
 MAX_RECENT = 64

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from callgate.formats import announced_in_result, result_failed, result_text
+from callgate.ids import text_digest
 from callgate.policy.results import Note, Result, is_success, notes
 from callgate.policy.scope import Scope
 from callgate.rollout import memory, toolsets
 from callgate.rollout.answers import lapse
 from callgate.rollout.calls import context_of, decision_of, within
 from callgate.rollout.counts import add, has_room
-from callgate.rollout.ids import text_digest
 from callgate.rollout.progress import result_digest
 from callgate.rollout.state import OpenCall, State, of_one_conversation
 from callgate.rollout.step import Finished, Step

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from callgate.formats import Format, RequestSource, Source, load_response, normalize, read_call, read_request
 from callgate.formats.parsed import FinishReason, ParsedCall, read_parsed_turn
+from callgate.ids import new_id
 from callgate.model import Decision
 from callgate.policy.results import Note
 from callgate.rollout import answers, claims, lone, results, snapshot, toolsets, turns, views
@@ -15,7 +16,6 @@ from callgate.rollout.counts import Summary, summarize
 from callgate.rollout.emit import emit
 from callgate.rollout.held import Held
 from callgate.rollout.home import Home
-from callgate.rollout.ids import new_id
 from callgate.rollout.start import Start
 from callgate.rollout.state import MAIN, Answer, State
 from callgate.rollout.step import Observer, Step

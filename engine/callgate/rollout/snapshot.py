@@ -10,7 +10,7 @@ from callgate.formats import load_response
 from callgate.model import PolicyError
 from callgate.rollout import version1
 from callgate.rollout.encoding import encode
-from callgate.rollout.ids import fingerprint
+from callgate.rollout.fingerprints import fingerprint
 from callgate.rollout.state import VERSION, State
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from callgate.ids import new_id
 from callgate.model import PolicyError, Run
 from callgate.rollout import snapshot, toolsets
 from callgate.rollout.home import Home
-from callgate.rollout.ids import new_id
 from callgate.rollout.state import VERSION, State
 from callgate.tools import Tools, Toolset
 

@@ -56,7 +56,7 @@ class Asked(Struct, frozen=True, omit_defaults=True):
     """One from outside, which the rollout's owner has yet to take in."""
 
 
-class Source(Struct, frozen=True, omit_defaults=True, gc=False):
+class Provenance(Struct, frozen=True, omit_defaults=True, gc=False):
     """Where a call came from. An edit of the call, or a second run, is judged as coming from there too."""
 
     conversation: str = MAIN
@@ -87,7 +87,7 @@ class OpenCall(Struct, frozen=True, omit_defaults=True, gc=False):
     fingerprint: str
     effect: Effect
     policy: str
-    source: Source
+    source: Provenance
     charge: Charge | None = None
     call: Call | None = None
     """A private copy, kept only while an answer or a result needs the arguments."""

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar, get_args
 import msgspec
 from msgspec.structs import fields, replace
 
+from callgate.ids import new_id, text_digest
 from callgate.model import StoreError
 from callgate.rollout.encoding import encode
-from callgate.rollout.ids import new_id, text_digest
 from callgate.rollout.state import TABLES, VERSION, State
 from callgate.rollout.sums import Sum
 from callgate.store import Rows, Store

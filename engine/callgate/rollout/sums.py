@@ -9,8 +9,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from callgate import cel
+from callgate.ids import text_digest
 from callgate.policy.rules import Counter
-from callgate.rollout.ids import text_digest
 
 MAX_KEYS = 10_000
 MAX_SHARED_KEYS = 100_000

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from callgate.policy.plan import Plans
 from callgate.rollout.bounded import keep_latest
-from callgate.rollout.ids import value_digest
+from callgate.rollout.fingerprints import value_digest
 from callgate.rollout.state import Definition, State
 from callgate.rollout.step import Setting
 from callgate.tools import Toolset

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from callgate.formats import dump_response, new_call_id, refuses_repeated_ids
+from callgate.formats import dump_response, refuses_repeated_ids
+from callgate.ids import new_call_id, new_id
 from callgate.model import Call, Decision, Response
 from callgate.policy import Policy
 from callgate.rollout import contexts, toolsets
@@ -21,8 +22,7 @@ from callgate.rollout.calls import (
     within,
 )
 from callgate.rollout.counts import add
-from callgate.rollout.ids import new_id
-from callgate.rollout.state import MAX_OPEN, OpenTurn, Source, State
+from callgate.rollout.state import MAX_OPEN, OpenTurn, Provenance, State
 from callgate.rollout.step import Decided, Step
 from callgate.tools import Toolset
 
@@ -56,7 +56,7 @@ def decide_turn(
             _free_id(state, call.id, conversation)
         plan = plans.get(call.name, call.namespace)
         judgment = judged(step, call, plan)
-        source = Source(conversation, position, call.id, context=kept, tools=tools, shared_id=call.shared_id)
+        source = Provenance(conversation, position, call.id, context=kept, tools=tools, shared_id=call.shared_id)
         opened.append(open_call(step, new_id(), call, plan, judgment, source, in_turn=True))
         if judgment.effect.action != "execute":
             step.refused_namespaces |= {call.namespace}

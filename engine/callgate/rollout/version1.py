@@ -7,12 +7,13 @@ import msgspec
 from msgspec import Struct
 
 from callgate.formats import load_response
+from callgate.ids import new_id
 from callgate.model import Action, Call, Risk, Run
 from callgate.policy.judgment import Effect
 from callgate.rollout.counts import ByName, Count, Counts
-from callgate.rollout.ids import fingerprint, new_id
+from callgate.rollout.fingerprints import fingerprint
 from callgate.rollout.repeats import Repeats
-from callgate.rollout.state import MAIN, UNKNOWN, VERSION, Asked, Charge, OpenCall, OpenTurn, Source, State
+from callgate.rollout.state import MAIN, UNKNOWN, VERSION, Asked, Charge, OpenCall, OpenTurn, Provenance, State
 from callgate.rollout.sums import Addition, Entry, Exact, Sum
 from callgate.tools import Toolset
 
@@ -104,17 +105,17 @@ def read(data: bytes) -> State:
 def _add_calls(state: State, old: _Snapshot) -> None:
     decisions = {decision.id: decision for decision in old.decisions}
     calls = {id: msgspec.convert({"args": None, "raw": None, **one.call}, Call) for id, one in decisions.items()}
-    sources = {id: Source(server_id=call.id, tools=state.tools) for id, call in calls.items()}
+    sources = {id: Provenance(server_id=call.id, tools=state.tools) for id, call in calls.items()}
     fingerprints = {}
     if old.verdict:
         in_turn = zip(old.verdict.decisions, load_response(old.verdict.response).calls, strict=True)
         for position, (id, call) in enumerate(in_turn):
-            calls[id], sources[id] = call, Source(MAIN, position, call.id, tools=state.tools)
+            calls[id], sources[id] = call, Provenance(MAIN, position, call.id, tools=state.tools)
         ids = tuple(old.verdict.decisions)
         state.turns[MAIN] = OpenTurn(new_id(), ids, stop_reason=old.verdict.stop_reason, response=old.verdict.response)
     for key, id in old.recent:
         fingerprints[id] = key[:_FINGERPRINT_LENGTH]
-        sources[id] = Source(server_id=key[_FINGERPRINT_LENGTH:], tools=state.tools, circumstances=UNKNOWN)
+        sources[id] = Provenance(server_id=key[_FINGERPRINT_LENGTH:], tools=state.tools, circumstances=UNKNOWN)
 
     charges = {ask.decision: _charge(ask) for ask in old.pending}
     due = {call.call_id: call for call in old.due}
@@ -147,7 +148,7 @@ def _add_calls(state: State, old: _Snapshot) -> None:
         state.add(opened)
 
     for left in due.values():
-        source = Source(server_id=left.call_id, tools=state.tools)
+        source = Provenance(server_id=left.call_id, tools=state.tools)
         effect = Effect("execute")
         state.add(
             OpenCall(new_id(), left.call_id, left.name, None, "object", left.fingerprint or "", effect, UNKNOWN, source)
