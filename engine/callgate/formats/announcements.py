@@ -7,17 +7,20 @@ from callgate.formats.objects import attribute
 from callgate.formats.plain import plain
 from callgate.model import Call
 
+ANNOUNCING = frozenset({"mcp_list_tools", "tool_search_output", "additional_tools", "tool_addition"})
+"""The types of item and block that hold definitions."""
+
 
 def announced_by(kind: object, entry: object) -> list[Document]:
     """The definitions in an item or a block of this type, in a response or in a request's history."""
-    if kind == "mcp_list_tools":
-        label, tools = attribute(entry, "server_label"), _definitions(attribute(entry, "tools"))
-        return [{"type": "namespace", "name": label, "tools": tools}] if label and tools else tools
-    if kind in ("tool_search_output", "additional_tools"):
-        return _definitions(attribute(entry, "tools"))
+    if not isinstance(kind, str) or kind not in ANNOUNCING:
+        return []
     if kind == "tool_addition":
         return _definitions([attribute(attribute(entry, "tool"), "definition")])
-    return []
+    tools = _definitions(attribute(entry, "tools"))
+    if tools and kind == "mcp_list_tools" and (label := attribute(entry, "server_label")):
+        return [{"type": "namespace", "name": label, "tools": tools}]
+    return tools
 
 
 def announced_in_result(call: Call, result: object) -> list[Document]:

@@ -26,6 +26,7 @@ _SIGNATURES = {
 }
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w=.-]+)*?;base64,")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]++=*+")
+_SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 _OWN_TEXT_KEYS = frozenset({"type", "text", "cache_control", "citations", "prompt_cache_breakpoint"})
 _TEXT_KEYS = _OWN_TEXT_KEYS | {"annotations", "_meta", "meta"}
 
@@ -83,32 +84,33 @@ class Block(msgspec.Struct):
 
 def read_file(value: object) -> Block | None:
     """The bytes of an image or a PDF, known by how they start, or the data URL of an image."""
-    if isinstance(value, bytearray | memoryview):
-        value = bytes(value)
-    if isinstance(value, bytes):
-        media_type = next((kind for kind, start in _SIGNATURES.items() if start.match(value)), None)
-        return _file(media_type, data=value) if media_type else None
-    if isinstance(value, str) and value.startswith("data:image/") and (block := _file(None, url=value)):
-        return block if block.is_image and _BASE64.fullmatch(block.data) else None
+    if isinstance(value, str):
+        if value.startswith("data:image/") and (block := _file(None, url=value)).is_image:
+            return block if _BASE64.fullmatch(block.data) else None
+    elif isinstance(value, (bytes, bytearray, memoryview)):
+        content = bytes(value)
+        for media_type, start in _SIGNATURES.items():
+            if start.match(content):
+                return _file(media_type, data=content)
     return None
 
 
 def read_block(value: object) -> Block | None:
     """The block that a value is. None for ordinary data, also if it only has a key or two in common with a block."""
     try:
-        document = as_document(value)
+        document = None if type(value) in _SCALARS else as_document(value)
         return read_file(value) if document is None else _of_document(document)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
         return None
 
 
 def _of_document(document: Document) -> Block | None:
+    kind = document.get("type")
+    if kind not in _TYPED and _KEYED_NAMES.isdisjoint(document):
+        return None
     given = {key: field for key, field in document.items() if field is not None}
-    shape = None
-    if "type" in given:
-        shape = _TYPED.get(given["type"])
-    elif len(given) == 1:
-        shape = _KEYED.get(next(iter(given)))
+    is_keyed = kind is None and len(given) == 1
+    shape = _KEYED.get(next(iter(given))) if is_keyed else _TYPED.get(kind)
     block = shape(given) if shape else None
     if block:
         block.source = given
@@ -203,7 +205,7 @@ def _bedrock_file(block: Document) -> Block:
     return _file(media_type, "bedrock", data=file["source"].get("bytes"), name=file.get("name"))
 
 
-_TYPED: dict[str, Callable[[Document], Block | None]] = {
+_TYPED: dict[object, Callable[[Document], Block | None]] = {
     **dict.fromkeys(("text", "input_text"), _typed_text),
     **dict.fromkeys(("image", "document", "audio", "file"), _typed_file),
     **dict.fromkeys(("image_url", "input_image", "computer_screenshot"), _openai_image),
@@ -224,3 +226,4 @@ _KEYED: dict[str, Callable[[Document], Block | None]] = {
     "searchResult": _described("searchResult", "bedrock"),
 }
 """Gemini's and Bedrock's blocks have no `type`, and are known by their one key."""
+_KEYED_NAMES = frozenset(_KEYED)

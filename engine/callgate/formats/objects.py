@@ -10,6 +10,9 @@ from callgate.formats.envelope import Document
 ASSEMBLED = "_assembled_by_sdk"
 """A key that marks a body which an SDK's helper put together, perhaps from a stream that broke off."""
 
+MAPPINGS = (dict, Mapping)
+"""For `isinstance`, which finds a dict several times faster by its own class."""
+
 # What SDK helpers derive holds repaired JSON, or all of the stream so far.
 _DERIVED = frozenset({"snapshot", "parsed", "parsed_arguments", "parsed_output", "automatic_function_calling_history"})
 _KEYWORDS = {"async_": "async", "from_": "from"}
@@ -17,19 +20,21 @@ _AS_THEY_ARE = frozenset({str, int, float, bool, dict, bytes, type(None)})
 
 
 def is_model(value: object) -> bool:
+    """Whether this is an SDK's object."""
     return hasattr(type(value), "__pydantic_fields_set__")
 
 
 def as_document(source: Any) -> Document | None:
     """A body or an event as a dict, or None if it is neither."""
-    if isinstance(source, dict):
-        return source
-    if (names := _wire_names(source.__class__)) is None:
+    kind = type(source)
+    if issubclass(kind, dict):
+        return source  # type: ignore[no-any-return]
+    if (names := _wire_names(kind)) is None:
         return dict(source) if isinstance(source, Mapping) else None
     document = _fields(source, names)
     if "chunk" in document and document.get("type") == "chunk" and isinstance(document["chunk"], dict):
         return document["chunk"]
-    if "choices" in document and type(source).__name__.startswith("ParsedChatCompletion"):
+    if "choices" in document and kind.__name__.startswith("ParsedChatCompletion"):
         document[ASSEMBLED] = True
     return document
 
@@ -39,7 +44,7 @@ def _fields(model: Any, names: dict[str, str]) -> Document:
     given = model.__pydantic_fields_set__
     document = {}
     for name, value in model.__dict__.items():
-        if (value or name in given) and name in names:
+        if (name in given or value) and name in names:
             document[names[name]] = value if type(value) in _AS_THEY_ARE else _converted(value)
     if extra := model.__pydantic_extra__:
         for name, value in extra.items():
@@ -49,9 +54,11 @@ def _fields(model: Any, names: dict[str, str]) -> Document:
 
 
 def _converted(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_converted, value))
-    if (names := _wire_names(value.__class__)) is not None:
+    # `isinstance` is slow to say no of a model, whose class has hooks for its attributes.
+    kind = type(value)
+    if issubclass(kind, list):
+        return [*map(_converted, value)]
+    if (names := _wire_names(kind)) is not None:
         return _fields(value, names)
     return value.value if isinstance(value, Enum) else value
 
@@ -72,4 +79,6 @@ def as_sent(block: Document) -> Document:
 
 def attribute(holder: object, name: str) -> Any:
     """One field of a mapping or of an SDK's object, or None. Nothing else is converted."""
-    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+    if holder is None:
+        return None
+    return holder.get(name) if isinstance(holder, MAPPINGS) else getattr(holder, name, None)

@@ -53,12 +53,15 @@ def plain(value: Any, depth: int = 0) -> Any:
     if depth > _MAX_DEPTH:
         return None
     if isinstance(value, dict):
-        return {_as_key(key): plain(item, depth + 1) for key, item in value.items()}
+        fields = {}
+        for key, item in value.items():
+            fields[key if type(key) is str and key.isascii() else _as_key(key)] = plain(item, depth + 1)
+        return fields
     if value is None:
         return None
     if isinstance(value, int):
         return value if abs(value) < _TOO_LONG else str(Decimal(value))
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return encodable("".join(value)) if type(value) is Pieces else [plain(item, depth + 1) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None

@@ -44,6 +44,7 @@ class Draft(msgspec.Struct, eq=False):
     is_replaced: bool = False
 
     def read(self) -> tuple[str | None, syntax.Arguments]:
+        """The arguments' text, if they came as text, and what they hold."""
         raw: str | None
         if self.is_free_text and self.value is None:
             raw = joined(self.pieces)
@@ -227,6 +228,7 @@ class Reader(msgspec.Struct, eq=False):
         self.settle()
 
     def settle(self) -> None:
+        """Note that the response has reached an end."""
         self.is_open = False
         if self.has_gap:
             self.saw("interrupted")
@@ -272,8 +274,8 @@ class Reader(msgspec.Struct, eq=False):
     def _lost_in_text(self, text: str, calls: list[Call], request: Request) -> Call | None:
         if not calls and not text.strip():
             text = encodable("".join(self.thought))
-        attempts = meant_as_calls(find_attempts(text), request)
-        if not attempts or (attempt := undelivered(attempts, calls)) is None:
+        attempts = find_attempts(text)
+        if not attempts or (attempt := undelivered(meant_as_calls(attempts, request), calls)) is None:
             return None
         if not attempt.closed and not self.has_order:
             # The response ended in this attempt, so the calls that were delivered came before it.
@@ -282,14 +284,15 @@ class Reader(msgspec.Struct, eq=False):
         return syntax.lost_call(attempt.name, "it arrived as text")
 
     def _lost_by_word(self, calls: list[Call]) -> Call | None:
-        words = {word.lower() for word in (*self.words, *self.native_words)}
-        if words & FAILED_CALL_WORDS and all(call.args is not None for call in calls):
+        words = [word.lower() for word in (*self.words, *self.native_words)]
+        if not FAILED_CALL_WORDS.isdisjoint(words) and all(call.args is not None for call in calls):
             return syntax.lost_call("", "the provider could not read it")
-        if words & TOOL_USE_WORDS and not calls and not self.has_server_call:
+        if not TOOL_USE_WORDS.isdisjoint(words) and not calls and not self.has_server_call:
             return syntax.lost_call("", "the response stopped for a call, and held none")
         return None
 
     def read_stop(self, declared: Mapping[str, Stop] | None) -> tuple[Stop, str | None]:
+        """The gravest of all signs, and the provider's gravest word."""
         stop: Stop = "unknown"
         raw_stop = None
         for word in self.words:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from callgate.formats.announcements import announced_by
+from callgate.formats.announcements import ANNOUNCING, announced_by
 from callgate.formats.envelope import Document, parse
-from callgate.formats.objects import attribute, is_model
+from callgate.formats.objects import MAPPINGS, attribute, is_model
 from callgate.formats.stops import as_limit
 from callgate.model import ResponseError
 from callgate.tools import Tools, Toolset
@@ -21,7 +21,9 @@ _CARRIERS = ("body", "params", "request")
 """Keys under which boto3's `invoke_model` or a line of a batch holds the whole request."""
 _NUMBERED_MODES = {"2": "ANY", "3": "NONE"}
 """As Google's generated REST clients send them."""
-_CONVERSATIONS = ("messages", "input", "contents")
+_OWN_KEYS = frozenset({"messages", "input", "contents", "tools"})
+"""Keys that show that this is the request itself."""
+_TOOL_CHANGES = ANNOUNCING | {"tool_removal"}
 _STORED_TOOLS = ("prompt", "cachedContent", "promptVariables")
 """Keys that point to something the provider keeps, which may hold tools that the request does not show."""
 
@@ -60,6 +62,16 @@ RequestSource = Request | Mapping[str, Any] | bytes | str
 """A request's body, as JSON or as the keyword arguments of an SDK's method."""
 
 
+class _Choice(NamedTuple):
+    """`Request.forced_tool` and `Request.allowed_tools`."""
+
+    forced: str | None = None
+    allowed: frozenset[str] | None = None
+
+
+_FREE, _FORBIDDEN = _Choice(), _Choice(allowed=frozenset())
+
+
 def read_request(request: RequestSource) -> Request:
     """Read a request in any provider's format.
 
@@ -72,48 +84,51 @@ def read_request(request: RequestSource) -> Request:
     """
     if isinstance(request, Request):
         return request
-    settings = _settings(_body(request))
+    settings = _settings(request)
     tools = _tools(settings)
-    is_forbidden, forced_tool = _choice(settings)
-    limits = (as_limit(settings[key]) for key in _LIMITS if key in settings)
-    return Request(
-        tools=tools,
-        max_tokens=next(filter(None, limits), None),
-        allows_calls=not is_forbidden and (bool(tools) or _has_stored_tools(settings)),
-        forced_tool=forced_tool,
-        allowed_tools=frozenset() if is_forbidden else _allowed(settings),
-    )
-
-
-def _body(request: object) -> object:
-    if isinstance(request, str | bytes):
-        try:
-            request = parse(request.encode() if isinstance(request, str) else request)
-        except ValueError:
-            raise ResponseError("The request is not JSON. Pass its body, or the arguments given to the SDK.") from None
-    if not isinstance(request, Mapping) and not is_model(request):
-        raise ResponseError(f"A request is a mapping or the JSON of one, not {type(request).__name__}.")
-    return request
+    choice = _choice(settings)
+    allows_calls = choice is not _FORBIDDEN and (bool(tools) or _has_stored_tools(settings))
+    return Request(tools, _limit(settings), allows_calls, choice.forced, choice.allowed)
 
 
 def _one_level(value: Any) -> Document:
     """The fields of a mapping or an SDK's object, and none for anything else, such as an SDK's mark for "omitted"."""
-    return camel(dict(value)) if isinstance(value, Mapping) or is_model(value) else {}
+    if isinstance(value, MAPPINGS):
+        return camel(value)
+    return camel(dict(value)) if is_model(value) else {}
 
 
-def _settings(body: object) -> Document:
-    settings = _one_level(body)
-    carrier = next((key for key in _CARRIERS if key in settings), None)
-    if carrier and not any(key in settings for key in (*_CONVERSATIONS, "tools")):
-        settings = _one_level(_body(settings[carrier]))
+def _fields(request: object) -> Document:
+    if isinstance(request, (str, bytes)):
+        try:
+            request = parse(request.encode() if isinstance(request, str) else request)
+        except ValueError:
+            raise ResponseError("The request is not JSON. Pass its body, or the arguments given to the SDK.") from None
+    if not isinstance(request, MAPPINGS) and not is_model(request):
+        raise ResponseError(f"A request is a mapping or the JSON of one, not {type(request).__name__}.")
+    return _one_level(request)
+
+
+def _settings(request: object) -> Document:
+    """The request's fields, with those of each group laid over them."""
+    settings = _fields(request)
+    if _OWN_KEYS.isdisjoint(settings) and (carriers := [key for key in _CARRIERS if key in settings]):
+        settings = _fields(settings[carriers[0]])
     for group in _GROUPS:
         if group in settings:
             settings |= _one_level(settings[group])
     return settings
 
 
+def _limit(settings: Document) -> int | None:
+    for key in _LIMITS:
+        if key in settings and (limit := as_limit(settings[key])):
+            return limit
+    return None
+
+
 def _has_stored_tools(settings: Document) -> bool:
-    return any(settings.get(key) for key in _STORED_TOOLS)
+    return any(map(settings.get, _STORED_TOOLS))
 
 
 def _tools(settings: Document) -> Tools | None:
@@ -124,7 +139,10 @@ def _tools(settings: Document) -> Tools | None:
     announced: list[Document] = []
     removed = set()
     for entry in _history(settings):
-        kind = attribute(entry, "type")
+        # A history is long and nearly always plain data, so this is worth the call that it saves.
+        kind = entry.get("type") if type(entry) is dict else attribute(entry, "type")
+        if not isinstance(kind, str) or kind not in _TOOL_CHANGES:
+            continue
         if kind == "tool_removal":
             removed.add(_name(attribute(entry, "tool")))
         elif definitions := announced_by(kind, entry):
@@ -146,44 +164,73 @@ def _sent(settings: Document) -> list[Any] | None:
     """The entries of every list of tools in the request, or None if it has no such list."""
     # Converse takes Claude's built-in tools only among the model's own fields.
     native = attribute(settings.get("additionalModelRequestFields"), "tools")
-    lists: list[Iterable[Any]] = []
+    sent = None
     for given in settings.get("tools"), settings.get("functions"), native:
-        if is_model(given) and not given:
-            # Mistral's mark for "omitted".
-            continue
-        if isinstance(given, Iterator):
-            raise ResponseError("The request's tools are an iterator, which can be read only once. Pass a list.")
-        if isinstance(given, Toolset):
-            lists.append(given.definitions)
-        elif isinstance(given, Mapping) or is_model(given):
-            lists.append([given])
-        elif isinstance(given, Iterable) and not isinstance(given, str | bytes):
-            lists.append(given)
-    return [tool for listed in lists for tool in listed] if lists else None
+        if given is not None and (entries := _entries(given)) is not None:
+            sent = [*(sent or ()), *entries]
+    return sent
 
 
-def _history(settings: Document) -> Iterator[object]:
+def _entries(tools: object) -> Iterable[Any] | None:
+    """The entries of one list of tools, or None for an SDK's mark for "omitted"."""
+    if isinstance(tools, list):
+        return tools
+    if isinstance(tools, Iterator):
+        raise ResponseError("The request's tools are an iterator, which can be read only once. Pass a list.")
+    if isinstance(tools, Toolset):
+        return tools.definitions
+    if is_model(tools):
+        # Mistral's mark is a model that is false.
+        return [tools] if tools else None
+    if isinstance(tools, Mapping):
+        return [tools]
+    return tools if isinstance(tools, Iterable) and not isinstance(tools, (str, bytes)) else None
+
+
+def _history(settings: Document) -> list[Any]:
     """OpenAI's items, and the blocks of Anthropic's messages."""
-    if isinstance(items := settings.get("input"), list | tuple):
-        yield from items
-    if isinstance(messages := settings.get("messages"), list | tuple):
-        for message in messages:
-            if isinstance(blocks := attribute(message, "content"), list):
-                yield from blocks
+    items, messages = settings.get("input"), settings.get("messages")
+    entries = list(items) if isinstance(items, (list, tuple)) else []
+    for message in messages if isinstance(messages, (list, tuple)) else ():
+        content = message.get("content") if type(message) is dict else attribute(message, "content")
+        if isinstance(content, list):
+            entries += content
+    return entries
 
 
 def _name(holder: object) -> str | None:
     return name if isinstance(name := attribute(holder, "name"), str) else None
 
 
-def _allowed(settings: Document) -> frozenset[str] | None:
-    """The names in Gemini's `allowedFunctionNames` or OpenAI's `allowed_tools`. A namespace stands for its tools."""
-    names = _one_level(settings.get("functionCallingConfig")).get("allowedFunctionNames")
-    if names and isinstance(names, list | tuple):
-        return frozenset(map(str, names))
-    choice = _one_level(settings.get("toolChoice"))
-    entries = attribute(choice.get("allowedTools") or choice, "tools")
-    if choice.get("type") != "allowed_tools" or not isinstance(entries, list | tuple):
+def _choice(settings: Document) -> _Choice:
+    """What `tool_choice`, or its like in another format, leaves the model free to call."""
+    if "functionCallingConfig" in settings and (config := _one_level(settings["functionCallingConfig"])):
+        return _gemini_choice(config)
+    choice = settings.get("toolChoice") or settings.get("functionCall")
+    if not choice or isinstance(choice, str):
+        return _FORBIDDEN if choice == "none" else _FREE
+    fields = _one_level(choice)
+    if fields.get("type") == "none":
+        return _FORBIDDEN
+    if fields.get("type") == "allowed_tools":
+        return _Choice(allowed=_allowed(attribute(fields.get("allowedTools") or fields, "tools")))
+    return _Choice(forced=_name(fields.get("function") or fields.get("custom") or fields.get("tool") or fields))
+
+
+def _gemini_choice(config: Document) -> _Choice:
+    mode, names = str(config.get("mode")).upper(), config.get("allowedFunctionNames")
+    mode = _NUMBERED_MODES.get(mode, mode)
+    if mode.endswith("NONE"):
+        return _FORBIDDEN
+    if not names or not isinstance(names, (list, tuple)):
+        return _FREE
+    is_forced = mode.endswith("ANY") and len(names) == 1
+    return _Choice(str(names[0]) if is_forced else None, frozenset(map(str, names)))
+
+
+def _allowed(entries: object) -> frozenset[str] | None:
+    """The names in OpenAI's `allowed_tools`. A namespace stands for its tools."""
+    if not isinstance(entries, (list, tuple)):
         return None
     allowed = set()
     for fields in map(_one_level, entries):
@@ -193,16 +240,3 @@ def _allowed(settings: Document) -> frozenset[str] | None:
         else:
             allowed.update(tool["name"] for tool in built_in(kind, fields))
     return frozenset(allowed)
-
-
-def _choice(settings: Document) -> tuple[bool, str | None]:
-    """Whether calls are forbidden, and the one tool that is forced."""
-    if gemini := _one_level(settings.get("functionCallingConfig")):
-        mode, names = str(gemini.get("mode")).upper(), gemini.get("allowedFunctionNames")
-        mode = _NUMBERED_MODES.get(mode, mode)
-        is_forced = mode.endswith("ANY") and isinstance(names, list) and len(names) == 1
-        return mode.endswith("NONE"), str(names[0]) if is_forced and names else None
-    choice = settings.get("toolChoice") or settings.get("functionCall")
-    fields = _one_level(choice)
-    named = fields.get("function") or fields.get("custom") or fields.get("tool") or fields
-    return "none" in (choice, fields.get("type")), _name(named)

@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 
 from callgate.formats.blocks import Block, read_block, read_file
-from callgate.formats.objects import attribute, is_model
+from callgate.formats.objects import MAPPINGS, attribute, is_model
 from callgate.formats.plain import encodable, json_text, plain
 
-_MCP_FAILURE_KEYS = ("isError", "is_error")
 _MCP_VALUE_KEYS = ("structuredContent", "structured_content")
-_MCP_KEYS = frozenset({"content", "_meta", "meta", "resultType", "result_type", *_MCP_FAILURE_KEYS, *_MCP_VALUE_KEYS})
+_MCP_OWN_KEYS = frozenset({"isError", "is_error", *_MCP_VALUE_KEYS})
+_MCP_KEYS = _MCP_OWN_KEYS | {"content", "_meta", "meta", "resultType", "result_type"}
 
 
 class Result(msgspec.Struct):
@@ -38,20 +38,20 @@ class Result(msgspec.Struct):
 
 def read_result(result: object, is_error: bool = False) -> Result:
     """Tell content blocks and files from ordinary data, which is sent as JSON."""
-    if isinstance(result, str | bytes):
+    if isinstance(result, (str, bytes)):
         if file := read_file(result):
             return _of_blocks([file], is_error)
         return Result(encodable(result) if isinstance(result, str) else result.decode(errors="replace"), is_error)
     if isinstance(result, BaseException):
         return Result(encodable(f"{type(result).__name__}: {result}".removesuffix(": ")), True)
     if _is_mcp_result(result):
-        return _of_mcp(result, is_error or result_failed(result))
-    if isinstance(result, list | tuple):
+        return _of_mcp(result, is_error or _is_marked_failed(result))
+    if isinstance(result, (list, tuple)):
         found = _of_list(result, is_error)
     elif (block := read_block(result)) and (block.media_type or (is_model(result) and hasattr(result, "type"))):
         found = _of_blocks([block], is_error)
     else:
-        found = _of_mapping(result, is_error) if isinstance(result, Mapping) else None
+        found = _of_mapping(result, is_error) if isinstance(result, MAPPINGS) else None
     return found or Result(text := json_text(result), is_error, json=text)
 
 
@@ -68,23 +68,25 @@ def result_failed(result: object) -> bool:
     """Whether a result is an exception, or an MCP result with `isError`."""
     if isinstance(result, BaseException):
         return True
-    return _is_mcp_result(result) and any(attribute(result, key) for key in _MCP_FAILURE_KEYS)
+    return not isinstance(result, str) and _is_mcp_result(result) and _is_marked_failed(result)
+
+
+def _is_marked_failed(result: object) -> bool:
+    return bool(attribute(result, "isError") or attribute(result, "is_error"))
 
 
 def _is_mcp_result(result: object) -> bool:
     if not isinstance(content := attribute(result, "content"), list):
         return False
-    if not isinstance(result, Mapping):
-        return any(hasattr(result, key) for key in (*_MCP_FAILURE_KEYS, *_MCP_VALUE_KEYS))
+    if not isinstance(result, MAPPINGS):
+        return any(hasattr(result, key) for key in _MCP_OWN_KEYS)
     if not _MCP_KEYS.issuperset(result):
         return False
-    return any(key in result for key in (*_MCP_FAILURE_KEYS, *_MCP_VALUE_KEYS)) or (
-        bool(content) and all(map(read_block, content))
-    )
+    return not _MCP_OWN_KEYS.isdisjoint(result) or (bool(content) and all(map(read_block, content)))
 
 
 def _of_blocks(blocks: list[Block], is_error: bool, json: str | None = None) -> Result:
-    return Result("\n".join(block.as_text() for block in blocks), is_error, blocks, json)
+    return Result("\n".join(map(Block.as_text, blocks)), is_error, blocks, json)
 
 
 def _of_mcp(result: object, is_error: bool) -> Result:
@@ -101,8 +103,11 @@ def _of_mcp(result: object, is_error: bool) -> Result:
 
 def _of_list(items: list[Any] | tuple[Any, ...], is_error: bool) -> Result | None:
     """A list of nothing but blocks, or one that holds a file among texts and values."""
-    blocks = [read_block(item) for item in items]
-    if not blocks or not (all(blocks) or any(block and block.media_type for block in blocks)):
+    blocks = list(map(read_block, items))
+    found = list(filter(None, blocks))
+    if found and len(found) == len(items):
+        return _of_blocks(found, is_error)
+    if not any(block.media_type for block in found):
         return None
     values = [item for item, block in zip(items, blocks, strict=True) if block is None and isinstance(item, Mapping)]
     has_one_value = len(values) == 1 and sum(not (block and block.media_type) for block in blocks) == 1

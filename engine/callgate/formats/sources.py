@@ -118,7 +118,7 @@ def _documents(source: object) -> Iterable[Any]:
         return (document,)
     if isinstance(source, Stream):
         return source.documents()
-    if isinstance(source, str | bytes | bytearray | memoryview):
+    if isinstance(source, (bytes, str, bytearray, memoryview)):
         if len(source) > MAX_RESPONSE_BYTES:
             raise ResponseError(TOO_LARGE)
         if isinstance(source, bytes):

@@ -35,17 +35,19 @@ class Stream:
         Raises:
             ResponseError: The event is of another type, or the response has grown past 256 MiB.
         """
-        if isinstance(event, bytes):
+        if type(event) is bytes:
             self._size += len(event)
             if self._size <= MAX_RESPONSE_BYTES:
                 if event.startswith(_FIELDS) and b"\n" not in event:
                     self._field_starts.append(len(self._bytes))
                 self._bytes += event
-        elif isinstance(event, (str, bytearray, memoryview)):
-            self.feed(event.encode(errors="surrogatepass") if isinstance(event, str) else bytes(event))
         elif (document := as_document(event)) is not None:
             self._size += _LEAST_EVENT_BYTES
             self._events.append(document)
+        elif isinstance(event, str):
+            self.feed(event.encode(errors="surrogatepass"))
+        elif isinstance(event, (bytes, bytearray, memoryview)):
+            self.feed(memoryview(event).tobytes())
         else:
             self.broken = True
             raise ResponseError(f"A stream's event is a dict, an SDK's object or bytes, not {type(event).__name__}.")

@@ -64,9 +64,8 @@ def read_text(text: str) -> Arguments:
     """Arguments that should be the text of one JSON object."""
     if len(text) > MAX_BYTES:
         return _TOO_LARGE
-    start = text.lstrip(_BLANK)
-    if start[:1] != "{":
-        return ({}, "empty", "") if start.rstrip(_BLANK) in ("", "null") else _NOT_AN_OBJECT
+    if text.lstrip(_BLANK)[:1] != "{":
+        return ({}, "empty", "") if text.strip(_BLANK) in ("", "null") else _NOT_AN_OBJECT
     try:
         data = text.encode()
         if len(data) > MAX_BYTES:
@@ -189,7 +188,7 @@ def _as_json_types(value: object, depth: int) -> object:
         return float(value)
     if depth > MAX_DEPTH:
         raise _Unfit(_TOO_DEEP)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [_as_json_types(item, depth + 1) for item in value]
     if isinstance(value, RepeatedKeys):
         raise _Unfit(_REPEATED_KEY)

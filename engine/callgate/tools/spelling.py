@@ -8,7 +8,11 @@ from typing import Any
 
 def camel(fields: Mapping[str, Any]) -> dict[str, Any]:
     """One level with its keys in camel case, and without the nulls of a dumped SDK object."""
-    return {camel_case(key) if "_" in key else key: value for key, value in fields.items() if value is not None}
+    spelled = {}
+    for key, value in fields.items():
+        if value is not None:
+            spelled[camel_case(key) if "_" in key else key] = value
+    return spelled
 
 
 @lru_cache(maxsize=256)

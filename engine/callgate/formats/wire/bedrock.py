@@ -73,16 +73,18 @@ class Bedrock(Reader):
         use = block.get("toolUse")
         if use is not None and use.get("type") != "server_tool_use":
             return self.start_call(use.get("toolUseId"), use.get("name"), use, use.get("input"))
-        kept = {
-            kind: value if kind == "text" else {key: copy(field) for key, field in value.items()}
-            for kind, value in block.items()
-            if kind in _BLOCK_KINDS and value is not None
-        }
-        self.has_server_call = self.has_server_call or use is not None
-        self.saw_text(kept.get("text"))
-        if reasoning := kept.get("reasoningContent", {}).get("reasoningText"):
+        if use is not None:
+            self.has_server_call = True
+        kept = {}
+        for kind, value in block.items():
+            if kind == "text" and value is not None:
+                kept[kind] = value
+                self.saw_text(value)
+            elif kind in _BLOCK_KINDS and value is not None:
+                kept[kind] = {key: copy(field) for key, field in value.items()}
+                self.contents += 1
+        if "reasoningContent" in kept and (reasoning := kept["reasoningContent"].get("reasoningText")):
             self.saw_text(reasoning.get("text"), is_reasoning=True)
-        self.contents += bool(kept.keys() - {"text"})
         self.parts.append(kept)
         return kept
 

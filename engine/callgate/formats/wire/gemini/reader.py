@@ -49,22 +49,26 @@ class Gemini(Reader):
         if self.words and document.get("candidates") and document.get("responseId") != self.ended_id:
             self.begin()
         self.model = document.get("modelVersion", self.model)
-        usage = camel(document.get("usageMetadata", {}))
-        given = usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount")
-        counts = [count for count in map(as_count, given) if count is not None]
-        self.tokens = sum(counts) if counts else self.tokens
-        self.reasoning_tokens = usage.get("thoughtsTokenCount", self.reasoning_tokens)
+        if "usageMetadata" in document:
+            self._usage(camel(document["usageMetadata"]))
         for position, candidate in enumerate(map(camel, document.get("candidates", ()))):
             if candidate.get("index", position) == self.choice:
                 self._candidate(candidate)
             else:
                 self.has_other_choices = True
-        if reason := _word(camel(document.get("promptFeedback", {})).get("blockReason")):
+        if "promptFeedback" in document and (reason := _word(camel(document["promptFeedback"]).get("blockReason"))):
             self.has_choice = True
             self.block_reason = str(reason)
             self.saw("filtered")
             self.settle()
         self.ended_id = document.get("responseId")
+
+    def _usage(self, usage: Document) -> None:
+        answer, thoughts = as_count(usage.get("candidatesTokenCount")), as_count(usage.get("thoughtsTokenCount"))
+        if answer is not None or thoughts is not None:
+            self.tokens = (answer or 0) + (thoughts or 0)
+        if thoughts is not None:
+            self.reasoning_tokens = thoughts
 
     def _candidate(self, candidate: Document) -> None:
         self.has_choice = True
@@ -77,7 +81,8 @@ class Gemini(Reader):
             else:
                 self.contents += 1
                 self.parts.append(part)
-        self.stop(_word(candidate.get("finishReason")))
+        if "finishReason" in candidate:
+            self.stop(_word(candidate["finishReason"]))
 
     def _text(self, part: Document) -> None:
         text = part.get("text", "")

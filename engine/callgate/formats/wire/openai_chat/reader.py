@@ -153,7 +153,7 @@ class Chat(Reader):
 
     def _content(self, message: Document) -> None:
         for key, value in message.items():
-            if value is None or key not in _KEPT:
+            if key not in _KEPT or value is None:
                 continue
             self.parts.append((key, value))
             if key == "content":

@@ -34,7 +34,11 @@ def is_for_client(item: Document) -> bool:
 
 def served(items: list[Document]) -> set[str]:
     """The ids of calls that the server ran itself, and whose output is in the response."""
-    return {text_of(item.get("call_id")) for item in items if text_of(item.get("type")).endswith("_output")} - {""}
+    ids = set()
+    for item in items:
+        if "call_id" in item and text_of(item.get("type")).endswith("_output") and (id := text_of(item["call_id"])):
+            ids.add(id)
+    return ids
 
 
 def is_dangling(item: Document, served: set[str]) -> bool:

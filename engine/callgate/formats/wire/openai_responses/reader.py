@@ -63,7 +63,7 @@ class Responses(Reader):
         if kind in _DELTAS:
             self._piece(self._slot(document, _DELTAS[kind]), document["delta"])
         elif kind in ("response.output_item.added", "response.output_item.done"):
-            self._item(dict(document["item"].items()), document.get("output_index"), is_done=kind.endswith("done"))
+            self._item({**document["item"]}, document.get("output_index"), is_done=kind.endswith("done"))
         elif kind in _CALL_ENDS:
             field = items.TEXT_FIELDS[_CALL_ENDS[kind]]
             self._slot(document, _CALL_ENDS[kind]).item[field] = document.get(field)
@@ -121,7 +121,7 @@ class Responses(Reader):
             self.saw("error")
         # Some backends end with an empty output, having sent each item before.
         if output := body.get("output"):
-            self._merge([dict(item.items()) for item in output])
+            self._merge([{**item} for item in output])
         self.status = "incomplete" if ending == "incomplete" else body.get("status") or ending
         # The Realtime API has `status_details`.
         reason = (body.get("incomplete_details") or body.get("status_details") or {}).get("reason")
@@ -132,9 +132,12 @@ class Responses(Reader):
 
     def _merge(self, output: list[Document]) -> None:
         """Take the final items in their order. A streamed call that they leave out is still a call."""
+        if not self.slots:
+            self.slots = [_Slot(item, True) for item in output]
+            return
         unclaimed = dict.fromkeys(self.slots)
         claimed: dict[int, _Slot] = {}
-        for index, item in enumerate(output if unclaimed else ()):
+        for index, item in enumerate(output):
             slot = self._find(index, item.get("id"), item.get("call_id"), by_index=False)
             if slot in unclaimed and slot.item.get("type") == item.get("type"):
                 claimed[index] = slot
@@ -158,11 +161,14 @@ class Responses(Reader):
         last_fed = None
         for slot in self.slots:
             item = slot.item
-            if items.is_for_client(item) and text_of(item.get("call_id")) not in served:
+            if item.get("type") == "message":
+                self._message(slot)
+            elif items.is_for_client(item) and text_of(item.get("call_id")) not in served:
                 draft = self._call(slot)
                 last_fed = draft if slot is self.last_slot else last_fed
-            else:
-                self._other(slot)
+            elif slot.is_done:
+                # An item that had only begun shows nothing about the call before it.
+                self._other(item)
         self.is_open, self.last_fed = was_open, last_fed
         if self.is_cut_for_unknown_reason and self.parts and isinstance(last := self.parts[-1], Draft):
             last.fault = last.fault if last.source.get("status") == "completed" else syntax.TRUNCATED
@@ -184,26 +190,30 @@ class Responses(Reader):
             draft.fault = syntax.TRUNCATED
         return draft
 
-    def _other(self, slot: _Slot) -> None:
+    def _other(self, item: Document) -> None:
+        """Take a finished item that is neither a message nor a call for the client."""
+        kind = item.get("type")
+        self.contents += 1
+        self.parts.append(item)
+        if announced := announced_by(kind, item):
+            self.announced += tuple(announced)
+        if kind == "reasoning" and isinstance(item.get("content"), list):
+            self.thought += [text_of(attribute(part, "text")) for part in item["content"]]
+
+    def _message(self, slot: _Slot) -> None:
         item = slot.item
-        if item.get("type") != "message":
-            # An item that had only begun shows nothing about the call before it.
-            self.contents += slot.is_done
-            if slot.is_done:
-                self.parts.append(item)
-                self.announced += tuple(announced_by(item.get("type"), item))
-            if slot.is_done and item.get("type") == "reasoning" and isinstance(item.get("content"), list):
-                self.thought += [text_of(attribute(part, "text")) for part in item["content"]]
-            return
         if not slot.is_done:
             item = item | {"status": "incomplete", "content": [text := {"type": "output_text", "annotations": []}]}
             grow(text, "text", joined(slot.pieces))
         content = item.get("content")
-        parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
-        if any(part.get("type") == "refusal" and part.get("refusal") for part in parts):
-            self.saw("filtered")
-        if said := "".join(text_of(part.get("text") or part.get("refusal")) for part in parts) or text_of(content):
-            self.saw_text(said)
+        texts = []
+        for part in content if isinstance(content, list) else ():
+            if isinstance(part, dict):
+                texts.append(text_of(part.get("text") or part.get("refusal")))
+                if part.get("type") == "refusal" and part.get("refusal"):
+                    self.saw("filtered")
+        said = "".join(texts) or text_of(content)
+        self.saw_text(said)
         if said or slot.is_done:
             self.parts.append(item)
 
