@@ -45,6 +45,7 @@ def samples(*groups):
 COMMANDS = samples(load("shell_ordinary"), load("shell_rejected"))
 URLS = samples(load("network"))
 STATEMENTS = samples(*load("sql").values())
+DIALECTS = ["sqlite"] * 4 + list(load("sql"))
 
 
 def script(dice, depth):
@@ -106,7 +107,7 @@ def urls(dice):
 
 def sql(dice):
     text = damage_text(dice, dice.choice(STATEMENTS), SQL_PIECES)
-    dialect = dice.choice(["sqlite"] * 4 + list(load("sql")))
+    dialect = dice.choice(DIALECTS)
     statements = INSPECTORS["sql"].read(text, {"sql_dialect": dialect})
     if dialect != "sqlite" or not all(statement.read_only and statement.kind == "select" for statement in statements):
         return "read"
