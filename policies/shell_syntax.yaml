@@ -1,4 +1,9 @@
 # What the packs that read command lines share. They extend it, so that its rule comes before theirs.
+vars:
+  # A tool may keep its shell from call to call. So in a rollout, a line is judged both from `cwd` and from where the
+  # earlier lines ended. Set this if each call gets a new shell.
+  fresh_shell: false
+
 rules:
   - id: shell_syntax
     when: call.command_error != ""

@@ -60,7 +60,9 @@ def hook(
         if not project and gate.store:
             started_in = event.cwd if event.cwd and os.path.isdir(event.cwd) else os.getcwd()
             os.chdir(project_of(gate.store, event.session_id, (old and old.project) or started_in))
-        vars = {"cwd": event.cwd} if event.cwd and "cwd" in gate.policy.vars else None
+        # The host says where each call starts, so no earlier `cd` needs to be followed.
+        told = {"cwd": event.cwd, "fresh_shell": True} if event.cwd else {}
+        vars = {name: value for name, value in told.items() if name in gate.policy.vars} or None
         rollout = gate.rollout(event.session_id, vars=vars, state=old.rollout if old else None)
         if event.hook_event_name != host.before:
             record(rollout, host, event)

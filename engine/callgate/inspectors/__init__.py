@@ -7,9 +7,9 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from callgate.inspectors.facts import Command, InspectError, Path, Statement, Url
+from callgate.inspectors.facts import LEFT_IN, Command, InspectError, Path, Statement, Url
 
-__all__ = ["INSPECTORS", "Command", "InspectError", "Inspector", "Path", "Statement", "Url"]
+__all__ = ["INSPECTORS", "LEFT_IN", "Command", "InspectError", "Inspector", "Path", "Statement", "Url"]
 
 
 @dataclass(frozen=True)

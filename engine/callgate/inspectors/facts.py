@@ -9,6 +9,9 @@ Kind = Literal[
     "create", "alter", "drop", "truncate", "grant", "transaction", "other",
 ]  # fmt: skip
 
+LEFT_IN = "shell left in"
+"""Under this name among the vars, a rollout hands the shell inspector the latest `Command.leaves_in`."""
+
 
 class InspectError(Exception):
     """A value that cannot be read with certainty, or a var that an inspector cannot use. It never quotes the value."""
@@ -72,6 +75,8 @@ class Command:
     paths_changed: list[Path]
     remote: "list[Command]"
     """What it runs on another machine or in a container."""
+    leaves_in: list[str]
+    """On the last command of a line that moves: where the next call starts, if the tool keeps its shell."""
 
 
 @dataclass(slots=True)

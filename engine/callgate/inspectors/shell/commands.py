@@ -105,6 +105,7 @@ class Describer:
             paths_read=read,
             paths_changed=changed,
             remote=[],
+            leaves_in=[],
         )
 
     def _paths(self, written: list[str], state: State, *, whole_tree: bool = False) -> list[Path]:

@@ -35,10 +35,14 @@ class Walk(Flow):
         self._assigned: set[str] = set()
         self._traps: list[tuple[Launch, Context]] = []
 
-    def line(self, line: str | list[str], directory: str | None = None) -> list[Command]:
-        """Every command of a line or an argv, which starts in `directory` if one is given."""
-        state = State(frozenset((self._describer.workspace.start,)), {"HOME": os.path.expanduser("~")})
-        state = state.assign("TMPDIR", os.environ.get("TMPDIR", ""))
+    @property
+    def start(self) -> frozenset[str]:
+        """Where a new shell starts."""
+        return frozenset((self._describer.workspace.start,))
+
+    def line(self, line: str | list[str], start: frozenset[str], directory: str | None = None) -> frozenset[str]:
+        """Follow a line or an argv from `start`, or from a `directory` named from there. Returns where it ends."""
+        state = State(start, {"HOME": os.path.expanduser("~"), "TMPDIR": os.environ.get("TMPDIR", "")})
         if directory:
             state = self._moved(state, self._expander(state, Context()).home(directory))
         if isinstance(line, str):
@@ -47,9 +51,10 @@ class Walk(Flow):
             # Some tools hand an argv to a shell after all.
             launch = Launch([*map(self._expander(state, Context()).home, line)])
         ok, failed = self._launch(launch, state, Context())
+        end = ok.either(failed)
         for trap, context in self._traps[:]:
-            self._launch(trap, ok.either(failed).either(self.jumped), context)
-        return self.commands
+            self._launch(trap, end.either(self.jumped), context)
+        return end.intended()
 
     def elsewhere(self, launch: Launch, via: tuple[str, ...], input: Input) -> list[Command]:
         """Every command that another machine is told to run, and that it passes on in turn.
