@@ -12,11 +12,14 @@ __all__ = [
     "Format",
     "Gate",
     "PolicyError",
+    "PolicySource",
+    "RequestSource",
     "Response",
     "ResponseError",
     "Risk",
     "Rollout",
     "Sink",
+    "Source",
     "Stop",
     "StoreError",
     "Stream",
@@ -28,7 +31,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from callgate.formats import Format, Stream, normalize
+    from callgate.formats import Format, RequestSource, Source, Stream, normalize
     from callgate.gate import Gate
     from callgate.model import (
         Action,
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
         StoreError,
         Syntax,
     )
+    from callgate.policy import PolicySource
     from callgate.rollout import Ask, Rollout, Summary, Verdict
     from callgate.tools import Tools
     from callgate.trace.sinks import Sink
@@ -50,8 +54,9 @@ else:
     _HOMES = {
         **dict.fromkeys(__all__, "model"),
         **dict.fromkeys(("Ask", "Rollout", "Summary", "Verdict"), "rollout"),
-        **dict.fromkeys(("Format", "Stream", "normalize"), "formats"),
+        **dict.fromkeys(("Format", "RequestSource", "Source", "Stream", "normalize"), "formats"),
         "Gate": "gate",
+        "PolicySource": "policy",
         "Sink": "trace.sinks",
         "Tools": "tools",
     }

@@ -30,9 +30,10 @@ class Gate:
         policy: A file's path, a pack's name or a mapping. The default policy always comes first.
         tools: The list that you send to the provider, in any provider's or MCP's shape.
         stop_on: Stop values, rule ids or tags that end a rollout, besides the policy's own.
-        log: A folder for the decision log.
+        log: A folder for the decision log. By default it is `CALLGATE_LOG`, if that is set.
         silent: Emit nothing, whatever is configured.
-        store: A SQLite file's path or a `postgresql://` URL. Rollouts are kept there, for any process to find.
+        store: A SQLite file's path, a `postgresql://` URL or another gate's `store`. Rollouts are kept there, for any
+            process to find.
         name: Which of a store's rollouts and shared counters are this gate's. By default it is the policy's path.
         sinks: Functions that are each given every record, masked as in the decision log.
 
@@ -92,17 +93,27 @@ class Gate:
         return self._home.store
 
     def with_stop_on(self, stop_on: Iterable[str]) -> "Gate":
-        """A gate that also stops on these. It has this gate's shared counters."""
+        """Make a gate that stops on more than this one does.
+
+        Args:
+            stop_on: Further stop values, rule ids or tags that end a rollout.
+
+        Returns:
+            A gate with the same policy, tools, store, outlets and shared counters.
+
+        Raises:
+            PolicyError: An entry is no stop value, rule id or tag.
+        """
         more = {*self.policy.given_stop_on, *_names(stop_on)}
         gate = Gate(self.policy.documents, **{**self._options(), "stop_on": more})
         return gate._at(replace(gate._home, shared=self._home.shared, lists_asks=self._home.lists_asks))
 
     def with_unlisted_asks(self) -> "Gate":
-        """The same gate, for a host that asks its own user. Its asks cannot be seen or answered from outside."""
+        """Internal: the same gate, for a host that asks its own user. Its asks cannot be answered from outside."""
         return self._at(replace(self._home, lists_asks=False))
 
     def with_fresh_counters(self) -> "Gate":
-        """The same gate with no store, and with shared counters that start from nothing, as a test needs."""
+        """Internal: the same gate with no store, and with shared counters that start from nothing, as a test needs."""
         return self._at(replace(self._home, store=None, shared=Shared()))
 
     def _at(self, home: Home) -> "Gate":
@@ -123,12 +134,15 @@ class Gate:
         """Start one run of an agent, or go on with one. This does not touch the store.
 
         Args:
-            id: Goes on its events. With a store, the rollout that has this id is found again.
+            id: Names the rollout in the log and in spans. With a store, the rollout that has this id is found again.
             context: What rules read as `context`. Pass it each time: it is stored only with an ask.
-            labels: Go on its events.
-            tools: In place of the gate's.
-            vars: In place of the policy's vars of these names.
+            labels: Names and values that are attached to each of its records, to filter by.
+            tools: The tools to check calls against, in place of the gate's.
+            vars: Values to use in place of the policy's vars of these names.
             state: An earlier `rollout.snapshot()`. If the store has that rollout further on, the store's is used.
+
+        Returns:
+            The rollout.
 
         Raises:
             PolicyError: The vars, the tools or the snapshot cannot be used.
@@ -136,7 +150,10 @@ class Gate:
         return Rollout(self._home, Start(self._home, id, labels, vars, tools, state), dict(context) if context else {})
 
     def pending(self) -> list[Ask]:
-        """The asks that wait in this gate's rollouts, oldest first. Answer one through `gate.rollout(ask.rollout_id)`.
+        """List the asks that wait in this gate's rollouts.
+
+        Returns:
+            The asks, oldest first. Answer one through `gate.rollout(ask.rollout_id)`.
 
         Raises:
             PolicyError: The gate has no store.
@@ -160,6 +177,9 @@ class Gate:
     ) -> Verdict:
         """Decide one response by itself, with no rollout. The arguments are those of `Rollout.decide`.
 
+        Returns:
+            The verdict, with one decision for each call, in order.
+
         Raises:
             PolicyError: The policy keeps state, which would start from nothing each time.
             ResponseError: The source is no response.
@@ -181,6 +201,9 @@ class Gate:
     ) -> Verdict:
         """Decide one parsed turn by itself, with no rollout. The arguments are those of `Rollout.decide_calls`.
 
+        Returns:
+            The verdict, with one decision for each call, in order, and a lost call last.
+
         Raises:
             PolicyError: The policy keeps state, which would start from nothing each time.
             ResponseError: A call or the finish reason is of no known shape.
@@ -193,6 +216,9 @@ class Gate:
         self, name: str, args: Arguments, *, id: str | None = None, context: Mapping[str, Any] | None = None
     ) -> Decision:
         """Decide one call by itself, with no rollout. The arguments are those of `Rollout.decide_call`.
+
+        Returns:
+            The decision. Run the call only if its action is `execute`.
 
         Raises:
             PolicyError: The policy keeps state, which would start from nothing each time.

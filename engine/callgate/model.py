@@ -131,6 +131,8 @@ class PolicyVersion:
     redact: frozenset[str]
     tool_names: frozenset[str]
     """The tools that the policy names exactly."""
+    vars: Mapping[str, Any]
+    """The policy's own, which a message may quote."""
 
 
 @dataclass(slots=True)

@@ -57,6 +57,39 @@ def test_a_value_that_fails_forgets_its_entry_and_no_other():
     assert run(rollout, "probe").message == "b"
 
 
+@pytest.mark.parametrize(
+    "bad",
+    [
+        'rollout.memory.last == "blocked"',
+        '"a" in rollout.memory.orders && rollout.memory.orders.a == "blocked"',
+        'rollout.memory.orders.exists(id, rollout.memory.orders[id] == "blocked")',
+    ],
+)
+@pytest.mark.parametrize("action", ["ask", "reject", "stop"])
+def test_an_unreadable_result_does_not_clear_a_value_that_refuses_calls(bad, action):
+    remember = {**REMEMBER["remember"], "last": {"tool": "get", "value": "result.json.status"}}
+    gate = Gate({"remember": remember, "rules": [rule("blocked", tool="pay", when=bad, action=action)]})
+    rollout = gate.rollout()
+    for result in {"status": "blocked"}, "<html>", "<html>":
+        run(rollout, "get", {"id": "a"}, result)
+    decision = run(moved(gate, rollout), "pay")
+    assert (decision.action, decision.rule, decision.error) == (action, "blocked", None)
+
+    run(rollout, "get", {"id": "a"}, {"status": "open"})
+    assert run(rollout, "pay").action == "execute"
+
+
+def test_a_forgotten_value_lets_nothing_through_and_holds_no_other_call_back():
+    rules = [
+        rule("look_first", tool="pay", when="size(rollout.memory.orders) != 1"),
+        rule("blocked", tool="mail", when='"a" in rollout.memory.orders && rollout.memory.orders.a == "blocked"'),
+    ]
+    rollout = Gate({**REMEMBER, "rules": rules}).rollout()
+    for result in {"status": "open"}, "<html>":
+        run(rollout, "get", {"id": "a"}, result)
+    assert [run(rollout, name).rule for name in ("pay", "mail")] == ["look_first", None]
+
+
 @pytest.mark.parametrize("read", ["rollout.memory.user != null", '"a" in rollout.memory.orders'])
 def test_a_value_that_is_too_large_to_keep_does_not_read_as_absent(read):
     gate = Gate({**REMEMBER, "rules": [rule("tainted", tool="post", when=read)]})

@@ -234,3 +234,20 @@ def test_a_snapshot_of_another_rollout_is_not_dropped_in_silence(store):
     gate.rollout("run").decide_call("ls", {})
     with pytest.raises(PolicyError, match="another rollout"):
         gate.rollout(state=other.snapshot()).decide_call("ls", {})
+
+
+def test_an_approval_its_claim_and_a_stop_are_on_disk_before_they_are_seen(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append(os.path.basename(file.name)))
+    rollout = Gate(POLICY, store=tmp_path / "store.db").rollout("r")
+
+    def syncs(step):
+        synced.clear()
+        step()
+        return synced == ["store.db-wal"]
+
+    assert not syncs(lambda: rollout.decide_call("mail", {}))
+    ask = rollout.decide_call("pay", {})
+    assert syncs(lambda: rollout.approve(ask.id))
+    assert syncs(lambda: rollout.claim(ask.id, "pay", {}))
+    assert syncs(lambda: rollout.decide_call("escape", {}))

@@ -68,7 +68,7 @@ class Document:
 
 
 PolicySource = str | os.PathLike[str] | Mapping[str, Any] | list[Document] | None
-"""A file's path, a pack's name, a mapping, or what `load_documents` gave."""
+"""A file's path, a pack's name, a mapping, None for the default policy alone, or files that are already loaded."""
 
 
 @cache

@@ -47,6 +47,10 @@ def judge(scope: Scope) -> Judgment:
     return Judgment(effect, tuple(matches), amounts, stop_entry)
 
 
+def is_stricter(one: Judgment, other: Judgment) -> bool:
+    return _STRICTNESS[one.effect.action] > _STRICTNESS[other.effect.action]
+
+
 def trial_scope(scope: Scope) -> Scope | None:
     """The same call as shadow files see it, if the policy has any."""
     plan = scope.plan.trial
@@ -82,8 +86,8 @@ def _winner(matches: list[Match]) -> Match | None:
     """The strictest match that is enforced, and among equals the first."""
     winner = None
     for match in matches:
-        is_stricter = winner is None or _STRICTNESS[_action(match)] > _STRICTNESS[_action(winner)]
-        if is_stricter and _counts(match) and not match.rule.shadow:
+        beats_winner = winner is None or _STRICTNESS[_action(match)] > _STRICTNESS[_action(winner)]
+        if beats_winner and _counts(match) and not match.rule.shadow:
             winner = match
     return winner
 

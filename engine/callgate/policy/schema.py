@@ -74,27 +74,36 @@ class ToolEntry(Section):
 class CounterEntry(Section):
     tool: Names = Field(default=["*"], min_length=1, description="A name, a glob or a list. Absent means every tool.")
     add: Cel = Field(default="1", description="CEL giving a number, zero or more, to add for each call that runs.")
-    by: Cel | None = Field(default=None, description="CEL giving a key. Each key has a sum of its own.")
-    window: Seconds | None = Field(default=None, description="Count only what was added this recently, such as 24h.")
+    by: Cel | None = Field(
+        default=None, description='CEL giving a key, which has a sum of its own. 7, 7.0 and "7" are one.'
+    )
+    window: Seconds | None = Field(
+        default=None,
+        description="Count only what was added this recently, in s, m, h, d or w, such as 24h. "
+        "An ask's amount counts while it waits, and its window starts at the approval.",
+    )
     shared: bool = Field(default=False, description="One sum for all rollouts, and with a store for all processes.")
 
 
 class RememberEntry(Section):
     tool: Names = Field(default=["*"], min_length=1, description="A name, a glob or a list. Absent means every tool.")
-    key: Cel | None = Field(default=None, description="CEL giving a key. The memory is then a map of values by key.")
+    key: Cel | None = Field(
+        default=None,
+        description='CEL giving a string, an int or a bool. The memory is then a map, in which 7 differs from "7".',
+    )
     value: Cel = Field(default="result.text", description="CEL over `result.text`, `result.json` and `args`.")
 
 
 class Step(Section):
     """One call, or one recorded response, and what must be decided."""
 
-    tool: str | None = None
+    tool: str | None = Field(default=None, description="The name of the tool that is called.")
     args: dict[str, Any] | str = Field(default={}, description="The arguments, as a mapping or as raw text.")
     response: str | dict[str, Any] | list[Any] | None = Field(
         default=None, description="A recorded response: a file beside the policy, a body or a list of events."
     )
-    max_tokens: int | None = None
-    context: dict[str, Any] = {}
+    max_tokens: int | None = Field(default=None, description="The token limit that the response was sampled under.")
+    context: dict[str, Any] = Field(default={}, description="What rules read as `context`.")
     now: AwareDatetime | None = Field(
         default=None, description="The time that rules see, such as 2030-01-31T09:00:00Z."
     )
@@ -109,7 +118,7 @@ class Step(Section):
 
 
 class TestEntry(Step):
-    name: str = ""
+    name: str = Field(default="", description="Shown when the test fails.")
     given: dict[str, Any] = Field(default={}, description="Policy keys laid over this file, for this test alone.")
     each: dict[str, list[Any]] = Field(default={}, description="An argument's values: one test for each.")
     steps: list[Step] = Field(default=[], description="A sequence, decided in one rollout.")

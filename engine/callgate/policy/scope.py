@@ -59,6 +59,7 @@ class Scope(msgspec.Struct):
     schema_error: str = ""
     rejected: bool = False
     refused: bool = False
+    _repeats: int | None = None
     _inspected: dict[str, list[Any] | Exception] | None = None
 
     def variables(self) -> tuple[Any, ...]:
@@ -88,7 +89,9 @@ class Scope(msgspec.Struct):
 
     @property
     def repeats(self) -> int:
-        return self.situation.repeats(self.call)
+        if self._repeats is None:
+            self._repeats = self.situation.repeats(self.call)
+        return self._repeats
 
     @property
     def commands(self) -> list[Any]:

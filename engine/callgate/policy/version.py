@@ -27,6 +27,7 @@ def version_of(
         stop_on=stop_on,
         redact=frozenset(merged.redact),
         tool_names=tool_names,
+        vars={name: var.value for name, var in merged.facts.vars.items()},
     )
 
 

@@ -4,9 +4,8 @@ from msgspec.structs import replace
 
 from callgate.formats import load_response
 from callgate.model import Decision, Withdrawal
-from callgate.policy.judge import judge
 from callgate.policy.messages import denied_message, unanswered_message, withdrawn_message
-from callgate.policy.scope import NO_RESPONSE, Scope
+from callgate.policy.scope import NO_RESPONSE
 from callgate.rollout import sums
 from callgate.rollout.calls import (
     charge_of,
@@ -15,6 +14,7 @@ from callgate.rollout.calls import (
     decision_of,
     end_rollout,
     exchange,
+    judged,
     settle,
     started,
     with_action,
@@ -76,7 +76,7 @@ def confirm(step: Step, before: OpenCall, approved: OpenCall, given: Answer | No
     as_asked = Step(step.setting, state, step.shared, context, step.time, None, step.events, response)
     plan = plans_for(step.setting, state, before.source.tools).get(call.name, call.namespace)
     count(step, before, -1)
-    judgment = judge(Scope(call, plan, as_asked))
+    judgment = judged(as_asked, call, plan)
     count(step, before, 1)
 
     approved = replace(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from callgate.formats.plain import plain
 from callgate.model import Action, Call, Decision, Withdrawal
-from callgate.policy.judge import judge
+from callgate.policy.judge import is_stricter, judge
 from callgate.policy.judgment import Judgment
 from callgate.policy.merge import STOPPED
 from callgate.policy.messages import stopped_message
@@ -17,7 +17,6 @@ from callgate.policy.scope import Scope
 from callgate.rollout import contexts, sums
 from callgate.rollout.bounded import keep_latest
 from callgate.rollout.counts import add, has_room
-from callgate.rollout.fingerprints import fingerprint
 from callgate.rollout.state import MAX_OPEN, Answer, Asked, Charge, OpenCall, Provenance
 from callgate.rollout.step import Answered, Step
 
@@ -25,13 +24,18 @@ from callgate.rollout.step import Answered, Step
 def judged(step: Step, call: Call, plan: Plan) -> Judgment:
     scope = Scope(call, plan, step)
     judgment = judge(scope)
+    if step.state.usage and any(usage.forgotten for usage in step.state.usage.values()):
+        # One unreadable result must not wipe out what a rule knew to be bad.
+        as_last_known = Scope(call, plan, replace(step, with_forgotten=True))
+        if is_stricter(second := judge(as_last_known), judgment):
+            scope, judgment = as_last_known, second
     if step.observer:
         step.observer(scope, judgment)
     return judgment
 
 
 def open_call(
-    step: Step, id: str, call: Call, plan: Plan, judgment: Judgment, source: Provenance, in_turn: bool = False
+    step: Step, id: str, call: Call, fingerprint: str, plan: Plan, judgment: Judgment, source: Provenance
 ) -> OpenCall:
     """Keep a call that was judged, and count it, so that the next one is judged as if this had run."""
     effect, call_id = judgment.effect, call.id
@@ -51,7 +55,7 @@ def open_call(
         name=plan.name,
         namespace=call.namespace,
         syntax=call.syntax,
-        fingerprint=fingerprint(call),
+        fingerprint=fingerprint,
         effect=effect,
         policy=step.setting.digest,
         source=source,
@@ -63,7 +67,8 @@ def open_call(
     step.state.add(opened)
     count(step, opened, 1)
     if step.setting.policy.reads_repeats and not opened.refused:
-        step.state.repeats.note_allowed(call, opened.fingerprint, in_turn)
+        with_its_turn = source.position is not None and not source.former_ids
+        step.state.repeats.note_allowed(call, fingerprint, with_its_turn)
     return opened
 
 
@@ -194,10 +199,8 @@ def context_of(call: OpenCall, to_show: bool = False) -> dict[str, Any]:
 
 def decision_of(opened: OpenCall, call: Call | None = None) -> Decision:
     """An open call as callers see it. Without `call`, it has arguments only while the rollout keeps them."""
-    if call is None and opened.call:
-        call = copy_of(opened.call, opened.call_id)
-    elif call is None:
-        call = Call(opened.call_id, opened.name, None, None, opened.syntax, namespace=opened.namespace)
+    if call is None:
+        call = copy_of(opened.call, opened.call_id) if opened.call else opened.without_arguments()
     elif call.id != opened.call_id:
         call = replace_fields(call, id=opened.call_id)
     effect = opened.effect

@@ -11,7 +11,17 @@ from callgate.ids import new_id
 from callgate.model import Call, Decision
 from callgate.rollout import contexts
 from callgate.rollout.answers import answer, confirm, find_ask, take_answers, withdraw
-from callgate.rollout.calls import context_of, copy_of, decision_of, discard, settle, stopped, within
+from callgate.rollout.calls import (
+    context_of,
+    copy_of,
+    decision_of,
+    discard,
+    exchange,
+    settle,
+    stopped,
+    with_action,
+    within,
+)
 from callgate.rollout.fingerprints import fingerprint
 from callgate.rollout.lone import decide_alone
 from callgate.rollout.state import MAIN, Answer, OpenCall, Provenance, State, of_one_conversation
@@ -132,3 +142,9 @@ def release(step: Step, id: str) -> None:
     """Make a claimed execute unspent again."""
     if claimed := of_one_conversation([call for call in step.state.find(id) if call.stage == "claimed"], None):
         step.state.update(replace(claimed[-1], stage="decided"))
+
+
+def spend(step: Step, id: str) -> None:
+    """Count an open call as claimed, with no event. An ask was approved wherever it ran."""
+    if (call := step.state.get(id)) and call.unspent:
+        exchange(step, call, replace(with_action(call, "execute", None, call.effect.by), stage="claimed"))

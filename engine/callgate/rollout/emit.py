@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from callgate.model import Run
+from callgate.model import Decision, Run
 from callgate.policy.messages import withdrawn_message
 from callgate.policy.results import Note
 from callgate.rollout.calls import context_of, decision_of
@@ -18,7 +18,7 @@ def emit(tracer: Tracer, step: Step, now: float, seconds: float) -> None:
         run = state.run if event.step == state.run.step else replace(state.run, step=event.step)
         if isinstance(event, Decided):
             moment = Moment(run, now, step.setting.digest, event.conversation, event.tools, event.context)
-            memory = _memory(step) if state.memory and _may_quote_memory(step, event) else None
+            memory = _memory(step) if state.memory and _may_quote_memory(step, event.decisions) else None
             tracer.decided(moment, event.response, event.decisions, seconds, state.stop_reason, memory)
         elif isinstance(event, Answered):
             _emit_answer(tracer, step, event, replace(run, turn=event.turn), now)
@@ -40,14 +40,16 @@ def _emit_answer(tracer: Tracer, step: Step, event: Answered, run: Run, now: flo
         # The host's reason may quote a secret, and the arguments that would show which are no longer kept.
         decision.message = withdrawn_message(event.withdrawn, None)
     redact = frozenset(before.asked.redact if before.asked else ())
-    tracer.answered(
-        moment, event.response, decision, source.position, event.withdrawn, redact, _memory(step), event.given
-    )
+    # A person's or a host's reason may quote anything, and so may the message of another policy.
+    has_reason = event.withdrawn == "host" or (event.given and event.given.reason)
+    has_foreign_message = decision.message and before.policy != step.setting.digest
+    memory = _memory(step) if has_reason or has_foreign_message or _may_quote_memory(step, [decision]) else None
+    tracer.answered(moment, event.response, decision, source.position, event.withdrawn, redact, memory, event.given)
 
 
-def _may_quote_memory(step: Step, event: Decided) -> bool:
+def _may_quote_memory(step: Step, decisions: list[Decision]) -> bool:
     """Searching a large memory for secrets takes far longer than a decision."""
-    return any(one.error or (one.message and step.setting.policy.quotes_memory) for one in event.decisions)
+    return any(one.error or (one.message and step.setting.policy.quotes_memory) for one in decisions)
 
 
 def _memory(step: Step) -> list[dict[str, object]]:

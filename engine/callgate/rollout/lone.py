@@ -33,18 +33,17 @@ def decide_call(
     kept = None
     if context:
         step, kept = within(step, context), contexts.keep(step.setting.policy, context)
-    return decide_alone(
-        step, id, call, Provenance(conversation, server_id=server_id, context=kept, tools=step.state.tools)
-    )
+    source = Provenance(conversation, server_id=server_id, context=kept, tools=step.state.tools)
+    return decide_alone(step, id, call, source)
 
 
 def decide_alone(step: Step, id: str, call: Call, source: Provenance) -> tuple[OpenCall, Decision]:
     """Decide a lone call, an edit or a second run. A lone call that only repeats an open one gets its decision."""
-    state = step.state
+    state, digest = step.state, fingerprint(call)
     earlier = None
     if source.server_id and source.position is None:
         source = replace(source, circumstances=_circumstances(step, source))
-        earlier = _repeated(step, call, source)
+        earlier = _repeated(step, digest, source)
         if earlier and (not earlier.refused or earlier.asked):
             return earlier, decision_of(earlier, call)
 
@@ -55,10 +54,10 @@ def decide_alone(step: Step, id: str, call: Call, source: Provenance) -> tuple[O
     if earlier and earlier.effect == judgment.effect and not state.stop_reason:
         return earlier, decision_of(earlier, call)
     if source.circumstances:
-        _supersede(state, call, source)
+        _supersede(state, digest, str(source.server_id))
 
     number = step.next_number()
-    opened = open_call(step, id, call, plan, judgment, source)
+    opened = open_call(step, id, call, digest, plan, judgment, source)
     reason = state.stop_reason or (stop_reason([judgment]) if judgment.effect.action == "stop" else None)
     if reason:
         opened = exchange(step, opened, stopped(opened, reason))
@@ -73,18 +72,18 @@ def decide_alone(step: Step, id: str, call: Call, source: Provenance) -> tuple[O
 
 
 def _circumstances(step: Step, source: Provenance) -> str:
-    context = contexts.as_json(step.setting.policy.deciding_part(step.context))
+    context = contexts.as_json(step.setting.policy.deciding_part(step.context)) if step.context else {}
     return value_digest([context, step.state.run.vars, source.tools, source.conversation])
 
 
-def _repeated(step: Step, call: Call, source: Provenance) -> OpenCall | None:
-    """The open call that this one repeats. Servers reuse ids, so a call that has run is never one."""
+def _repeated(step: Step, digest: str, source: Provenance) -> OpenCall | None:
+    """The open call that one with this fingerprint repeats. Servers reuse ids, so a call that has run is never one."""
     state = step.state
     if source.server_id not in state.ids:
         return None
     take_answers(step)
-    same, circumstances = fingerprint(call), (source.circumstances, UNKNOWN)
-    found = [one for one in state.find(str(source.server_id)) if one.fingerprint == same]
+    circumstances = source.circumstances, UNKNOWN
+    found = [one for one in state.find(str(source.server_id)) if one.fingerprint == digest]
     found = [one for one in found if one.source.circumstances in circumstances]
     if not found or state.stop_reason:
         return None
@@ -98,11 +97,10 @@ def _repeated(step: Step, call: Call, source: Provenance) -> OpenCall | None:
     return earlier if earlier.policy in (step.setting.digest, UNKNOWN) else None
 
 
-def _supersede(state: State, call: Call, source: Provenance) -> None:
+def _supersede(state: State, digest: str, server_id: str) -> None:
     """A new call has this id. An earlier execute may have run, so nothing that comes later is a repeat of it."""
-    server_id, same = str(source.server_id), fingerprint(call)
     for earlier in state.find(server_id):
-        if earlier.fingerprint == same and earlier.source.position is None and earlier.effect.action != "ask":
+        if earlier.fingerprint == digest and earlier.source.position is None and earlier.effect.action != "ask":
             state.unlink(server_id, earlier)
         elif earlier.effect.action == "execute" and earlier.source.circumstances:
             state.update(replace(earlier, source=replace(earlier.source, circumstances=None)))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from callgate import cel
 from callgate.ids import text_digest
@@ -20,6 +21,8 @@ class Remembered(msgspec.Struct, frozen=True):
     value: Any
     size: int
     unknown: bool = False
+    forgotten: bool = False
+    """A later result gave no value. This one reads as absent, and can still get a call refused."""
 
     def read(self) -> Any:
         if self.unknown:
@@ -32,6 +35,8 @@ class Usage(msgspec.Struct):
     size: int = 0
     overflowed: bool = False
     """Some key was dropped for room, so a key that is absent may once have been there."""
+    forgotten: int = 0
+    """How many of the keys."""
 
 
 Entries = dict[str, Remembered]
@@ -39,26 +44,38 @@ Entries = dict[str, Remembered]
 
 def apply(entries: Entries, usage: Usage, note: Note) -> None:
     """Remember a value in place of the earlier one, or forget that. The entries written longest ago make room."""
-    _drop(entries, usage, _place(note.name, note.key))
-    if note.forget:
+    place = _place(note.name, note.key)
+    earlier = _drop(entries, usage, place)
+    if not note.forget:
+        entry = Remembered(note.name, note.key, note.value, len(encode([note.key, note.value])), note.unknown)
+    elif earlier:
+        entry = replace(earlier, forgotten=True)
+    else:
         return
-    size = len(encode([note.key, note.value]))
-    entries[_place(note.name, note.key)] = Remembered(note.name, note.key, note.value, size, note.unknown)
-    usage.keys, usage.size = usage.keys + 1, usage.size + size
+    entries[place] = entry
+    _count(usage, entry, 1)
     while usage.keys > MAX_KEYS or usage.size > MAX_BYTES:
         _drop(entries, usage, next(place for place, entry in entries.items() if entry.name == note.name))
         usage.overflowed = True
 
 
-def value_of(entries: Entries, name: str) -> Any:
+def value_of(entries: Entries, name: str, with_forgotten: bool) -> Any:
     """A memory that has no key. It is null at first."""
     entry = entries.get(_place(name, None))
-    return entry.read() if entry else None
+    return entry.read() if entry and (with_forgotten or not entry.forgotten) else None
 
 
-def _drop(entries: Entries, usage: Usage, place: str) -> None:
+def _drop(entries: Entries, usage: Usage, place: str) -> Remembered | None:
     if entry := entries.pop(place, None):
-        usage.keys, usage.size = usage.keys - 1, usage.size - entry.size
+        _count(usage, entry, -1)
+    return entry
+
+
+def _count(usage: Usage, entry: Remembered, change: int) -> None:
+    usage.keys += change
+    usage.size += change * entry.size
+    if entry.forgotten:
+        usage.forgotten += change
 
 
 def _place(name: str, key: object) -> str:
@@ -70,22 +87,26 @@ def _place(name: str, key: object) -> str:
 class ByKey(Mapping[Any, Any]):
     """A memory with a key, as expressions see it. After an overflow it cannot say that a key is absent."""
 
-    def __init__(self, entries: Entries, usage: Usage, name: str) -> None:
-        self._entries, self._usage, self._name = entries, usage, name
+    def __init__(self, entries: Entries, usage: Usage, name: str, with_forgotten: bool) -> None:
+        self._entries, self._usage, self._name, self._with_forgotten = entries, usage, name, with_forgotten
 
     def __getitem__(self, key: Any) -> Any:
-        if entry := self._entries.get(_place(self._name, key)):
+        entry = self._entries.get(_place(self._name, key))
+        if entry and self._shows(entry):
             return entry.read()
         self._require_whole()
         raise KeyError(key)
 
     def __iter__(self) -> Iterator[Any]:
         self._require_whole()
-        return (entry.key for entry in self._entries.values() if entry.name == self._name and entry.key is not None)
+        return (entry.key for entry in self._entries.values() if self._shows(entry))
 
     def __len__(self) -> int:
         self._require_whole()
-        return self._usage.keys
+        return self._usage.keys if self._with_forgotten else self._usage.keys - self._usage.forgotten
+
+    def _shows(self, entry: Remembered) -> bool:
+        return entry.name == self._name and entry.key is not None and (self._with_forgotten or not entry.forgotten)
 
     def _require_whole(self) -> None:
         if self._usage.overflowed:

@@ -1,6 +1,9 @@
 """Telling progress and waiting from a loop, by the words of a call and of its result. All of it is a guess."""
 
 import re
+from typing import Any
+
+import re2
 
 from callgate.ids import text_digest
 from callgate.model import Call
@@ -8,6 +11,12 @@ from callgate.policy.plan import MAX_NAME_LENGTH
 
 _WAITING = "waiting:"
 _MAX_STATUS_LINE = 300
+
+
+def _scanner(*patterns: str) -> Any:
+    """RE2 searches a long result ten times as fast as `re`, but it has no lookahead. This one reads bytes."""
+    return re2.compile("|".join(patterns).encode())
+
 
 # What changes from one run to the next though nothing else has. Each pattern starts where a word does.
 _TIME = r"""
@@ -32,18 +41,15 @@ _NAMED = r"""
       |(?i:id|pid|uuid|ts|time|timestamp|duration|elapsed|took|latency|uptime))
     \\?["']?[ ]?[:= ][ ]?\\?["']?(?=[A-Za-z_-]{0,40}\d)[\w.:+-]+
 """
-_INCIDENTAL = re.compile(rf"\b(?:(?=\d)(?:{_TIME}|{_DURATION})|{_ID}|{_NAMED})", re.VERBOSE)
-_POSITION = re.compile(
-    r"""
-    \[[\w.+-]{1,40}/[\w.+-]{1,100}[ ][0-9a-f]{8}\]                 # a file, as `result_text` shows it
-  | \[\s{0,40}(?:\{\s{0,40}["']\w{0,20}id["']:[ ]?["']?|["'])[\w-]+  # the first id of a listing
-  | (?:cursor|page_?token|datetime|current_?time)["']?[:=][ ]?["']?[\w:-]+
-  | head[ ]is[ ]now[ ]at[ ]\w+ | dropped[ ]refs/stash\S{0,9}[ ]\(\w+
-  | \d[\d.:]{0,9}[ ]?[a-z]{0,7}[ ](?:remaining|left)\b             # a countdown
-  | \b(?:eta|remaining|(?:retry|again)[ ](?:in|after)):?[ ]\d[\w.:]*
-  | \A\w{3}[ ]\w{3}[ ]+\d+[ ][\d:]+[ \w]{0,15}\s?\Z                  # all that `date` prints
-    """,
-    re.VERBOSE,
+_INCIDENTAL = re.compile(rf"\b(?=\w)(?:(?=\d)(?:{_TIME}|{_DURATION})|{_ID}|{_NAMED})", re.VERBOSE)
+_POSITION = _scanner(
+    r"\[[\w.+-]{1,40}/[\w.+-]{1,100} [0-9a-f]{8}\]",  # a file, as `result_text` shows it
+    r"""\[\s*(?:\{\s*["']\w{0,20}id["']: ?["']?|["'])[\w-]+""",  # the first id of a listing
+    r"""(?:cursor|page_?token|datetime|current_?time)["']?[:=] ?["']?[\w:-]+""",
+    r"head is now at \w+|dropped refs/stash\S{0,9} \(\w+",
+    r"\d[\d.:]{0,9} ?[a-z]{0,7} (?:remaining|left)\b",  # a countdown
+    r"\b(?:eta|remaining|(?:retry|again) (?:in|after)):? \d[\w.:]*",
+    r"\A\w{3} \w{3} +\d+ [\d:]+[ \w]{0,15}\s?\z",  # all that `date` prints
 )
 """The ids, times and durations that say how far the work has come. It reads lower case."""
 _LETTER = re.compile(r"[^\W\dTZ_]")
@@ -57,14 +63,15 @@ _STAGE = (
     rf"(?:[a-z]{{1,12}}_)?(?:{_UNDER_WAY}|(?:started|submitted|scheduled|(?:pod)?initiali[sz]ing|(?:container)?creating"
     r"|validating|finali[sz]ing|uploading|downloading|working|executing|updating|deleting|stopping|terminating)\b)"
 )
-_STATUS_FIELD = re.compile(
+_STATUS_FIELD = _scanner(
     # With a space before it, `=` is an assignment in source code.
-    rf"""(?:status|state|phase)(?:[\\"' ]{{0,3}}[:>]|=)[\\"' ]{{0,4}}{_STAGE}"""
-    rf"""|\t{_STAGE}\t|  {_STAGE}  """
-    rf"""|still {_UNDER_WAY}|"(?:done|ready|finished)": ?false"""
+    rf"""(?:status|state|phase)(?:[\\"' ]{{0,3}}[:>]|=)[\\"' ]{{0,4}}{_STAGE}""",
+    rf"\t{_STAGE}\t|  {_STAGE}  ",
+    rf"still {_UNDER_WAY}",
+    r'"(?:done|ready|finished)": ?false',
 )
-_STATUS_WORD = re.compile(rf"(?<!not )(?<!no )\b{_UNDER_WAY}")
-_ENDED = re.compile(r"error|fail|exception|denied|cannot|(?:done|finished|built|completed|passed) in \d")
+_STATUS_WORD = re.compile(rf"(?<!not )(?<!no )\b{_UNDER_WAY}".encode())
+_ENDED = re.compile(rb"error|fail|exception|denied|cannot|(?:done|finished|built|completed|passed) in \d")
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _SLEEP = re.compile(r"""\bsleep(?: +[-.$"\d]|\()""", re.IGNORECASE)
@@ -74,10 +81,10 @@ _ACTING = {"send", "post", "create", "add", "submit", "start", "launch", "trigge
 
 def result_digest(text: str) -> str:
     """The same for results that differ only in durations, times and ids. It also says if a job is under way."""
-    lowered = text.lower()
+    lowered = text.lower().encode(errors="replace")
     steady, removed = _INCIDENTAL.subn("\0", text)
     if removed:
-        steady += "".join(_POSITION.findall(lowered))
+        steady += b"".join(_POSITION.findall(lowered)).decode()
     # A clock's time, or a new id, is the whole of its result.
     digest = text_digest(steady if _LETTER.search(steady) else text)
     return _WAITING + digest if _is_under_way(lowered) else digest
@@ -88,10 +95,10 @@ def says_to_wait(digest: str) -> bool:
     return digest.startswith(_WAITING)
 
 
-def _is_under_way(text: str) -> bool:
+def _is_under_way(text: bytes) -> bool:
     if _STATUS_FIELD.search(text):
         # A test that fails may quote a status.
-        return "assert" not in text
+        return b"assert" not in text
     return len(text) <= _MAX_STATUS_LINE and bool(_STATUS_WORD.search(text)) and not _ENDED.search(text)
 
 

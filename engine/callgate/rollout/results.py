@@ -10,7 +10,7 @@ from callgate.policy.results import Note, Result, is_success, notes
 from callgate.policy.scope import Scope
 from callgate.rollout import memory, toolsets
 from callgate.rollout.answers import lapse
-from callgate.rollout.calls import context_of, decision_of, within
+from callgate.rollout.calls import context_of, within
 from callgate.rollout.counts import add, has_room
 from callgate.rollout.progress import result_digest
 from callgate.rollout.state import OpenCall, State, of_one_conversation
@@ -21,13 +21,15 @@ def awaited(state: State, id: str, conversation: str | None = None) -> OpenCall 
     """The execute that a result under this id belongs to: the one that it names, or else the latest to be claimed."""
     calls = [call for call in state.find(id) if call.effect.action == "execute" and call.stage != "done"]
     calls = of_one_conversation(calls, conversation)
+    if len(calls) <= 1:
+        return calls[0] if calls else None
     named = [call for call in calls if call.id == id]
     claimed = [call for call in calls if call.stage == "claimed"]
     if claimed and claimed[0].source.position is not None:
         # The calls of one turn that share an id finish in their order.
         claimed = claimed[:1]
     same_id = [call for call in calls if call.call_id == id]
-    return (named or claimed or same_id or calls)[-1] if calls else None
+    return (named or claimed or same_id or calls)[-1]
 
 
 def record(step: Step, id: str, value: object, wants_digest: bool, conversation: str | None = None) -> None:
@@ -38,7 +40,7 @@ def record(step: Step, id: str, value: object, wants_digest: bool, conversation:
     wants_digest = wants_digest or policy.reads_repeats
     result = Result(result_text(value) if wants_digest or policy.reads_results else "")
     ok = trial_ok = not result_failed(value)
-    call = decision_of(opened).call if opened.call is None else opened.call
+    call = opened.call or opened.without_arguments()
 
     found: list[Note] = []
     if ok and policy.reads_results:

@@ -34,15 +34,15 @@ Arguments = Mapping[str, Any] | str | None
 class Rollout:
     """One run of an agent. Make it with `Gate.rollout`. Threads may share it, and with a store so may processes.
 
-    A method that takes an `id` accepts the decision's own id or its call's. Servers reuse a call's, so name the
-    `conversation` too if there are several. With a store every method may block, and may raise `StoreError`.
+    A `call_id` is the decision's own id or its call's. Prefer the decision's, since servers reuse ids. A `conversation`
+    is a sub-agent's name for its own line of turns. With a store every method may block, and may raise `StoreError`.
     """
 
     def __init__(self, home: Home, start: Start, context: Mapping[str, Any]) -> None:
         self.clock: Callable[[], float] = time.time
         """Gives `now`, the windows of counters and the time of each event, in seconds since the epoch."""
         self.observer: Observer | None = None
-        """Called for each call after it is judged and before it is counted, while the scope is as its rules saw it."""
+        """Internal: called for each call after it is judged and before it is counted, for `--explain`."""
         self._home, self._start, self._context = home, start, context
         self._state = start.state()
         self._stored = home.stored(start.id)
@@ -77,13 +77,20 @@ class Rollout:
 
     @property
     def verdict(self) -> Verdict | None:
-        """That of the main conversation's latest turn, or if it has none open, of the latest turn of any."""
+        """The verdict of the main conversation's latest turn. If that has no open turn, the latest of any other."""
         with self._lock:
             self._run(answers.take_answers)
             return self._verdict(MAIN if MAIN in self._state.turns else self._state.latest)
 
     def verdict_of(self, conversation: str | None) -> Verdict | None:
-        """That of a conversation's latest turn. In another process it is there only from an ask until the reply."""
+        """Find the verdict of a conversation's latest turn.
+
+        Args:
+            conversation: A sub-agent's name, or None for the main conversation.
+
+        Returns:
+            The verdict, or None. Another process can find it only between an ask and the reply.
+        """
         with self._lock:
             self._run(answers.take_answers)
             return self._verdict(_named(conversation))
@@ -111,7 +118,7 @@ class Rollout:
         context: Mapping[str, Any] | None = None,
         conversation: str | None = None,
     ) -> Verdict:
-        """Decide one turn. The asks of the conversation's last turn lapse.
+        """Decide one turn. Any ask of this conversation that still waits is denied.
 
         Args:
             source: A response: a body, an SDK's object, stream events, a `Stream`, or their bytes or text.
@@ -121,6 +128,9 @@ class Rollout:
             format: The wire format, if it should not be recognised.
             context: Laid over the rollout's context for this turn.
             conversation: A sub-agent's name for its own line of turns. Counts, memory and the stop are shared.
+
+        Returns:
+            The verdict, with one decision for each call, in order.
 
         Raises:
             ResponseError: The source is no response, or the request is no request.
@@ -152,7 +162,7 @@ class Rollout:
         context: Mapping[str, Any] | None = None,
         conversation: str | None = None,
     ) -> Verdict:
-        """Decide a turn whose calls you parsed yourself. Decisions keep their order, and `reply` writes Chat.
+        """Decide a turn whose calls you parsed yourself.
 
         Args:
             calls: Pairs of name and arguments, or your parser's own objects.
@@ -162,6 +172,9 @@ class Rollout:
             max_tokens: The limit that it was sampled under.
             context: As for `decide`.
             conversation: As for `decide`.
+
+        Returns:
+            The verdict. Its decisions are in the order of `calls`, with a lost call last. `reply` writes Chat messages.
 
         Raises:
             ResponseError: A call or the finish reason is of no known shape.
@@ -181,14 +194,18 @@ class Rollout:
         context: Mapping[str, Any] | None = None,
         conversation: str | None = None,
     ) -> Decision:
-        """Decide a call that has no response around it. It is no turn.
+        """Decide a call that has no response around it. It does not count as a turn.
 
         Args:
             name: The tool's name.
             args: Its arguments.
-            id: The call's id. The same call, id and context get the earlier decision while that is still open.
+            id: The call's id. Repeating a call with the same id and context gives the earlier decision and counts
+                nothing twice, until the call has a result, another call uses the id, or a turn is decided.
             context: Laid over the rollout's context for this call.
             conversation: As for `decide`. The call stays open until that conversation's next turn.
+
+        Returns:
+            The decision. Run the call only if its action is `execute`.
         """
         decision_id = new_id()
         id = None if id is None else str(id)
@@ -207,10 +224,14 @@ class Rollout:
         context: Mapping[str, Any] | None = None,
         conversation: str | None = None,
     ) -> Decision:
-        """Get the decision for a call that is about to run. Run it only if the action is `execute`, which is now spent.
+        """Get the decision for a call that is about to run.
 
         A call that is unchanged gets its decision, and one that was refused gets that refusal. An edited call is
-        judged and counted in place of the original. One that was never decided, or has run, is decided anew.
+        judged and counted in place of the original. A decision allows one run, so a second claim is decided as a new
+        call, as is a call that was never decided. After a stop, every claim gives stop.
+
+        Under a server's id, a call counts as an edit only if exactly one unclaimed call has that id and name.
+        Otherwise it is new, and the original goes on counting.
 
         Args:
             call_id: The decision's id, or the call's.
@@ -219,6 +240,9 @@ class Rollout:
             namespace: The tool's namespace, if that is not the decided call's.
             context: Laid over the context, if the call must be judged.
             conversation: Look for a call's id only there.
+
+        Returns:
+            The decision. Run the call only if its action is `execute`.
         """
         call = read_call(str(call_id), name, args)
         call.namespace = namespace
@@ -228,16 +252,38 @@ class Rollout:
                 self._held.note_run(opened)
             return self._held.decision(opened, decision)
 
-    def release(self, id: str) -> None:
-        """Give a claim back, because the call paused before it ran and will be claimed again."""
+    def release(self, call_id: str) -> None:
+        """Give a claim back, because the call paused before it ran and will be claimed again.
+
+        Args:
+            call_id: The decision's id, or the call's. Nothing happens unless that call is claimed.
+        """
         with self._lock:
-            self._run(claims.release, str(id))
+            self._run(claims.release, str(call_id))
+
+    def spend(self, decision_id: str) -> None:
+        """Internal: this decision's call has run in another rollout that was restored from the same snapshot.
+
+        It counts as executed, and nothing is emitted. A claim of its call gets a new decision.
+        """
+        with self._lock:
+            self._run(claims.spend, decision_id)
+            if call := self._state.get(decision_id):
+                self._held.update(call)
 
     def approve(self, call_id: str, by: str | None = None, reason: str | None = None) -> Decision:
-        """Let a pending call execute, and return its decision. Check the action before you run the call.
+        """Let a pending call execute.
 
         If the policy has changed since the ask, a reject or a stop wins. If you changed the call's arguments in place,
         the edited call is judged, and gets a decision of its own.
+
+        Args:
+            call_id: The decision's id, or the call's.
+            by: Who answered, for the log.
+            reason: Why, for the log.
+
+        Returns:
+            The call's decision. Check that its action is `execute` before you run the call.
 
         Raises:
             ValueError: This call is not waiting for an answer.
@@ -247,7 +293,15 @@ class Rollout:
             return self._held.decision(*self._run(claims.approve, str(call_id), given, self._held.edited_call))
 
     def deny(self, call_id: str, by: str | None = None, reason: str | None = None) -> Decision:
-        """Reject a pending call, and return its decision. The model is told the reason.
+        """Reject a pending call.
+
+        Args:
+            call_id: The decision's id, or the call's.
+            by: Who answered, for the log.
+            reason: Why. The model is told this.
+
+        Returns:
+            The call's decision, now a reject.
 
         Raises:
             ValueError: This call is not waiting for an answer.
@@ -256,18 +310,30 @@ class Rollout:
             return self._held.decision(*self._run(answers.deny, str(call_id), Answer(False, _text(by), _text(reason))))
 
     def withdraw(
-        self, id: str, by: str | None = None, reason: str | None = None, *, conversation: str | None = None
+        self, call_id: str, by: str | None = None, reason: str | None = None, *, conversation: str | None = None
     ) -> Decision | None:
         """Say that a call which was let through or asked about did not run, so that it stops counting.
 
-        Returns its decision, now a reject, or None if no such call is open.
+        Args:
+            call_id: The decision's id, or the call's.
+            by: Who held it back, for the log.
+            reason: Why. It becomes part of the decision's message.
+            conversation: Look for a call's id only there.
+
+        Returns:
+            The call's decision, now a reject, or None if no such call is open.
         """
         with self._lock:
-            withdrawn = self._run(answers.withdraw_open, str(id), _text(conversation), _text(by), _text(reason))
+            withdrawn = self._run(answers.withdraw_open, str(call_id), _text(conversation), _text(by), _text(reason))
             return self._held.decision(withdrawn) if withdrawn else None
 
     def retract(self, verdict: Verdict) -> None:
-        """Uncount a turn because none of it reached the agent. A stop stands, and so does a turn that is closed."""
+        """Stop counting a turn and its calls, because none of them reached the agent.
+
+        Args:
+            verdict: The turn's verdict. Nothing happens if it stopped the rollout, if one of its calls has been
+                claimed or has a result, or if a later turn has been decided.
+        """
         with self._lock:
             conversation, turn_id = verdict.turn.conversation, verdict.turn.id
             # A turn with no calls leaves nothing open, so only this object knows that it has not been retracted yet.
@@ -278,46 +344,82 @@ class Rollout:
                 del self._held.verdicts[conversation]
 
     def record(self, call_id: str, result: object, *, conversation: str | None = None) -> None:
-        """Tell the rollout what an executed call gave, in any shape that `reply` takes. `reply` does this for you.
+        """Tell the rollout what an executed call gave. `reply` does this for you. Only a call's first result counts.
 
-        A call's first result is the one that counts. A result for any other id is ignored.
+        Args:
+            call_id: The decision's id, or the call's. A result for a call that did not execute is ignored.
+            result: Text, a JSON value, an exception, the provider's content blocks or an MCP result.
+            conversation: Look for a call's id only there.
         """
         with self._lock:
             self._run(results.record, str(call_id), result, self._home.tracer.recording, _text(conversation))
 
     def record_digest(self, call_id: str, digest: str, ok: bool, notes: Iterable[Note] = ()) -> None:
-        """`record`, for a result of which only what the decision log holds is at hand."""
+        """Internal: `record`, for a replay, which has only what the decision log kept of a result."""
         with self._lock:
             self._run(results.record_digest, call_id, digest, ok, list(notes))
 
-    def decision(self, id: str, conversation: str | None = None) -> Decision | None:
-        """The open decision with this id, or None. It takes in an answer from outside, and spends nothing."""
+    def decision(self, call_id: str, conversation: str | None = None) -> Decision | None:
+        """Look at an open decision without claiming it. An answer from outside is taken in first.
+
+        Args:
+            call_id: The decision's id, or the call's.
+            conversation: Look only there.
+
+        Returns:
+            The latest decision under that id, or None if none is open.
+        """
         with self._lock:
             self._run(answers.take_answers)
-            found = views.latest_under(self._state, str(id), _text(conversation))
+            found = views.latest_under(self._state, str(call_id), _text(conversation))
             return self._held.decision(found) if found else None
 
     def decisions(self, conversation: str | None = None) -> dict[str, Decision]:
-        """The decisions of a conversation's open turn, and of calls claimed since, by the server's ids."""
+        """List the decisions of a conversation's open turn, and of the calls that were claimed since.
+
+        Args:
+            conversation: A sub-agent's name, or None for the main conversation.
+
+        Returns:
+            The decisions, by the ids that the server gave their calls.
+        """
         with self._lock:
             self._run(answers.take_answers)
             found = views.by_server_id(self._state, _named(conversation))
             return {id: self._held.decision(call) for id, call in found.items()}
 
     def unclaimed(self, conversation: str | None = None) -> list[Decision]:
-        """A conversation's executes and asks that nobody has claimed, and that have no result."""
+        """List the calls that may still run.
+
+        Args:
+            conversation: A sub-agent's name, or None for the main conversation.
+
+        Returns:
+            That conversation's executes and asks that nobody has claimed, and that have no result.
+        """
         with self._lock:
             self._run(answers.take_answers)
             return [self._held.decision(call) for call in views.unspent(self._state, _named(conversation))]
 
     def summary(self) -> Summary:
-        """Totals by action, rule and tag, and turns by stop."""
+        """Sum up the rollout so far, as a reward or a metric needs.
+
+        Returns:
+            Totals by action, rule and tag, and turns by stop.
+        """
         with self._lock:
             self._run(answers.take_answers)
             return summarize(self._state.counts, len(self._state.asks), self._state.stop_reason)
 
     def snapshot(self) -> dict[str, Any]:
-        """The rollout as JSON, for `gate.rollout(state=...)` in this process or another."""
+        """Save the rollout, for `gate.rollout(state=...)` in this process or another, and in any later release.
+
+        Under a changed policy the counts carry over, and a new counter starts at 0.
+
+        Returns:
+            JSON values: the id, labels, counts, memory, stop and open calls, and the rollout's own tools and vars, but
+            no shared counter. From an ask until the reply they include that turn's arguments and the ask's context.
+        """
         with self._lock:
             return self._run(lambda step: snapshot.dump(step.state))
 

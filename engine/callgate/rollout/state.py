@@ -105,6 +105,9 @@ class OpenCall(Struct, frozen=True, omit_defaults=True, gc=False):
         """It may still run."""
         return self.stage == "decided" and not self.refused
 
+    def without_arguments(self) -> Call:
+        return Call(self.call_id, self.name, None, None, self.syntax, namespace=self.namespace)
+
 
 class OpenTurn(Struct, frozen=True, omit_defaults=True):
     id: str

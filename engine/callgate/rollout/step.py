@@ -18,6 +18,7 @@ from callgate.rollout.state import Answer, OpenCall, State
 from callgate.tools import Toolset
 
 Observer = Callable[[Scope, Judgment], None]
+"""Is shown each judgment, while the scope is as its rules saw it."""
 
 
 class Decided(Struct, gc=False):
@@ -80,6 +81,8 @@ class Step(Struct):
     events: list[Event]
     response: Response = NO_RESPONSE
     refused_namespaces: frozenset[str | None] = frozenset()
+    with_forgotten: bool = False
+    """Whether a forgotten entry of the memory reads as its last value."""
     _syntaxes: Syntaxes | None = None
 
     def next_number(self) -> int:
@@ -135,5 +138,6 @@ class Step(Struct):
 
     def remembered(self, declared: Memory) -> object:
         if declared.key is None:
-            return memory.value_of(self.state.memory, declared.name)
-        return memory.ByKey(self.state.memory, self.state.usage.get(declared.name, memory.Usage()), declared.name)
+            return memory.value_of(self.state.memory, declared.name, self.with_forgotten)
+        usage = self.state.usage.get(declared.name, memory.Usage())
+        return memory.ByKey(self.state.memory, usage, declared.name, self.with_forgotten)

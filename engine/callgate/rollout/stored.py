@@ -11,7 +11,7 @@ from msgspec.structs import fields, replace
 from callgate.ids import new_id, text_digest
 from callgate.model import StoreError
 from callgate.rollout.encoding import encode
-from callgate.rollout.state import TABLES, VERSION, State
+from callgate.rollout.state import TABLES, VERSION, OpenCall, State
 from callgate.rollout.sums import Sum
 from callgate.store import Rows, Store
 
@@ -164,10 +164,15 @@ class StoredState:
             table = getattr(state, name)
             if key in table:
                 head.rows_written += 1
-                is_waiting = name == "asks" and table[key].asked.answer is None
-                rows.put(_row_key(name, key), encode(Row(head.rows_written, key, table[key])), is_waiting)
+                value = table[key]
+                is_waiting = name == "asks" and value.asked.answer is None
+                rows.put(_row_key(name, key), encode(Row(head.rows_written, key, value)), is_waiting)
+                if isinstance(value, OpenCall) and value.asked:
+                    rows.needs_sync = True
             else:
                 rows.delete(_row_key(name, key))
+        if state.stop_reason:
+            rows.needs_sync = True
         self.stamp = new_id()
         if len(self._changed) > _MAX_CHANGES:
             head.saves = [Save(self.stamp, [])]

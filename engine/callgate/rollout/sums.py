@@ -1,7 +1,9 @@
 """The sums behind a policy's counters: exact, by key, and over a window that slides."""
 
 import math
+from collections import defaultdict
 from collections.abc import MutableMapping
+from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated
 
@@ -16,7 +18,7 @@ MAX_KEYS = 10_000
 MAX_SHARED_KEYS = 100_000
 _MAX_ENTRIES = 256
 _SLOTS = 100
-"""Past that many entries, a window is kept to a hundredth of its length, or better."""
+"""Past that many entries, amounts are joined. One may then expire late, by up to a hundredth of its window."""
 
 Exact = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^\d+(/[1-9]\d*)?$")]
 """A whole number, or a fraction's text. So asking for 1e300 and being denied does not wipe out what was spent."""
@@ -53,7 +55,7 @@ def sum_name(counter: Counter, key: str | None) -> str:
 
 def addition(counter: Counter, key: str | None, number: int | float, now: float) -> Addition:
     # Through its text, so that 0.1 and 0.2 make the 0.3 that the model wrote.
-    amount = number if isinstance(number, int) else _exact(Fraction(repr(number)))
+    amount = number if isinstance(number, int) else _exact(Fraction(Decimal(repr(number))))
     entry = Entry(amount, now if counter.window else 0)
     return Addition(sum_name(counter, key), entry, counter.window, counter.shared)
 
@@ -69,7 +71,7 @@ def has_left(added: Addition, now: float | None) -> bool:
 
 def total(sums: Sums, name: str, window: float | None, now: float) -> int | float:
     found = sums.get(name, _EMPTY)
-    exact = sum(_number(entry.amount) for entry in _live(found, window, now))
+    exact = _sum(_live(found, window, now))
     return exact if isinstance(exact, int) else float(exact)
 
 
@@ -77,7 +79,7 @@ def make_room(sums: Sums, name: str, limit: int, now: float) -> None:
     """Drop the sums whose window has passed. A live one is never dropped, so this fails if all are live."""
     if len(sums) < limit or name in sums:
         return
-    for dead in [name for name, found in sums.items() if not _live(found, found.window, now)]:
+    for dead in [name for name, found in sums.items() if _has_passed(found, now)]:
         del sums[dead]
     if len(sums) >= limit:
         raise cel.CelError(f"the counters already hold {limit:,} keys, and have no room for this one")
@@ -115,15 +117,31 @@ def _live(found: Sum, window: float | None, now: float) -> list[Entry]:
     return [entry for entry in found.entries if window is None or entry.time > now - window]
 
 
+def _has_passed(found: Sum, now: float) -> bool:
+    return not found.entries or (found.window is not None and found.entries[-1].time <= now - found.window)
+
+
 def _joined(entries: list[Entry], window: float | None) -> list[Entry]:
     """Fewer entries. Times are rounded up, so an amount may leave its window a little late, and never early."""
     # A power of two, so that rounding a time again leaves it as it is.
     width = window and 2.0 ** math.floor(math.log2(window / _SLOTS))
-    amounts: dict[float, int | Fraction] = {}
+    slots: dict[float, list[Entry]] = defaultdict(list)
     for entry in entries:
-        time = float(math.ceil(entry.time / width) * width) if width else 0
-        amounts[time] = amounts.get(time, 0) + _number(entry.amount)
-    return [Entry(_exact(amount), time) for time, amount in amounts.items()]
+        slots[float(math.ceil(entry.time / width) * width) if width else 0].append(entry)
+    return [Entry(_exact(_sum(slot)), time) for time, slot in slots.items()]
+
+
+def _sum(entries: list[Entry]) -> int | Fraction:
+    """Fractions are slow to add, and amounts of money have few denominators."""
+    whole = 0
+    numerators: dict[str, int] = defaultdict(int)
+    for entry in entries:
+        if isinstance(entry.amount, int):
+            whole += entry.amount
+        else:
+            numerator, _, denominator = entry.amount.partition("/")
+            numerators[denominator] += int(numerator)
+    return whole + sum(Fraction(numerator, int(denominator or 1)) for denominator, numerator in numerators.items())
 
 
 def _number(amount: int | str) -> int | Fraction:

@@ -22,6 +22,7 @@ from callgate.rollout.calls import (
     within,
 )
 from callgate.rollout.counts import add
+from callgate.rollout.fingerprints import fingerprint
 from callgate.rollout.state import MAX_OPEN, OpenTurn, Provenance, State
 from callgate.rollout.step import Decided, Step
 from callgate.tools import Toolset
@@ -57,7 +58,7 @@ def decide_turn(
         plan = plans.get(call.name, call.namespace)
         judgment = judged(step, call, plan)
         source = Provenance(conversation, position, call.id, context=kept, tools=tools, shared_id=call.shared_id)
-        opened.append(open_call(step, new_id(), call, plan, judgment, source, in_turn=True))
+        opened.append(open_call(step, new_id(), call, fingerprint(call), plan, judgment, source))
         if judgment.effect.action != "execute":
             step.refused_namespaces |= {call.namespace}
         if judgment.effect.action == "stop":

@@ -78,16 +78,17 @@ class Verdict:
         return write_reply(self.response, outcomes, only_results, self.turn.new_ids)
 
     def results_by_decision(self, results: Mapping[str, object]) -> dict[str, object]:
-        """The result of each executed call, given under any of its ids. Raises `ValueError` if one has none."""
+        """Internal: each executed call's result, given under any of its ids. Raises `ValueError` if one has none."""
         found, missing = {}, []
         for decision, received in zip(self.decisions, self.response.calls, strict=True):
             if decision.action != "execute":
                 continue
-            key = next((key for key in (decision.call.id, decision.id, received.id) if key in results), None)
-            if key is None:
-                missing.append(decision.call.id)
+            for key in decision.call.id, decision.id, received.id:
+                if key in results:
+                    found[decision.id] = results[key]
+                    break
             else:
-                found[decision.id] = results[key]
+                missing.append(decision.call.id)
         if missing:
             raise ValueError(f"`results` needs an entry for each executed call, and lacks {missing}.")
         return found

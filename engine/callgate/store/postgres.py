@@ -33,6 +33,9 @@ class _Connection:
         number = int.from_bytes(blake2b(space, digest_size=8).digest(), signed=True)
         self.run("SELECT pg_advisory_xact_lock(?::bigint)", [number])
 
+    def sync(self) -> None:
+        """The server does this at each commit."""
+
     def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         cursor = self.database.execute(statement.replace("?", "%s").encode(), values, binary=True)
         return cursor.fetchall() if cursor.description else []

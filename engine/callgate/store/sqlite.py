@@ -21,12 +21,23 @@ _creating = threading.Lock()
 class _Connection:
     def __init__(self, path: str) -> None:
         self.database = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        self._journal = f"{os.path.realpath(path)}-wal"
 
     def begin(self) -> None:
         self.database.execute("BEGIN IMMEDIATE")
 
     def lock(self, space: bytes) -> None:
         """`begin` has locked the whole file."""
+
+    def sync(self) -> None:
+        # SQLite's own setting cannot change within a transaction. It holds no lock on this file for us to drop.
+        try:
+            with open(self._journal, "r+b") as journal:
+                os.fsync(journal)
+        except FileNotFoundError:
+            return  # A restored backup may have no such journal, and then SQLite syncs each commit itself.
+        except OSError as error:
+            raise sqlite3.OperationalError(error.strerror) from None
 
     def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         return self.database.execute(statement, values).fetchall()
@@ -99,7 +110,7 @@ def _create(path: Path, mark: Path) -> None:
 
 
 def _set_up(connection: _Connection) -> None:
-    # A killed process loses nothing. A power cut may lose the latest steps, and leaves the file whole.
+    # A killed process loses nothing. A power cut may lose the steps since the last `sync`, and leaves the file whole.
     connection.run("PRAGMA synchronous = NORMAL")
     if connection.run("SELECT 1 FROM sqlite_master WHERE name = 'callgate_format'"):
         return

@@ -36,6 +36,7 @@ class Connection(Protocol):
 
     def begin(self) -> None: ...
     def lock(self, space: bytes) -> None: ...
+    def sync(self) -> None: ...
     def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]: ...
     def run_many(self, statement: str, values: Sequence[Sequence[object]]) -> None: ...
 
@@ -51,6 +52,8 @@ class Rows:
     def __init__(self, connection: Connection, space: bytes, lasting: bool) -> None:
         self._connection, self._space, self._lasting = connection, space, lasting
         self._written: dict[str, tuple[bytes, bool] | None] = {}
+        self.needs_sync = False
+        """Set this if the transaction must outlast a power cut, which costs a wait for the disk."""
 
     def get(self, key: str) -> bytes | None:
         if key not in self._written:
@@ -137,6 +140,8 @@ class Store(ABC):
                 for rows in self._open.spaces.values():
                     rows.flush()
                 connection.run("COMMIT")
+                if any(rows.needs_sync for rows in self._open.spaces.values()):
+                    connection.sync()
             finally:
                 self._open.connection = None
 
