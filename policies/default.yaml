@@ -89,8 +89,8 @@ rules:
   # The model planned these actions as a sequence: typing makes no sense once the click before it did not happen.
   - id: halted_batch
     when: >-
-      call.follows_refusal && response.format == "anthropic"
-      && (call.namespace in ["computer", "browser"] || call.name == "computer")
+      response.format == "anthropic" && (call.namespace in ["computer", "browser"] || call.name == "computer")
+      && call.follows_refusal
     action: reject
     message: >-
       Not executed: an earlier ${call.namespace == "browser" ? "" : "computer "}action in this turn failed.

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from callgate import ResponseError, Stream, normalize
+from callgate.formats.reading import Reading
 from tests.formats.checks import LS, facts, fed, outcomes
 from tests.formats.wires import FORMATS, Turn
 
@@ -100,3 +101,19 @@ def test_a_stream_that_went_past_the_limit_stays_refused():
 def test_an_async_iterator_given_to_decide_is_pointed_to_watch():
     with pytest.raises(ResponseError, match="watch"):
         normalize(made_async(EVENTS))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_reading_takes_events_as_they_arrive_and_changes_none(format):
+    said = Turn([("ls", {"path": "a"})])
+    events, reading = said.events(format), Reading(format)
+    for event in events:
+        reading.feed([event])
+    response = normalize(reading)
+    assert (response.stop, [call.args for call in response.calls]) == ("end", [{"path": "a"}])
+    assert events == said.events(format)
+
+    broken = Reading()
+    broken.feed(events)
+    broken.broken = True
+    assert normalize(broken).stop == "interrupted"

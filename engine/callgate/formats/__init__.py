@@ -2,7 +2,6 @@
 
 from callgate.formats.announcements import announced_in_result
 from callgate.formats.files import read_turns
-from callgate.formats.ids import new_call_id
 from callgate.formats.reply import dump_response, load_response, refuses_repeated_ids, write_reply
 from callgate.formats.request import Request, RequestSource, read_request
 from callgate.formats.results import result_failed, result_text
@@ -26,7 +25,6 @@ __all__ = [
     "load_response",
     "lost_call",
     "meaning_of",
-    "new_call_id",
     "normalize",
     "read_call",
     "read_request",

@@ -26,7 +26,7 @@ def is_model(value: object) -> bool:
 
 def as_document(source: Any) -> Document | None:
     """A body or an event as a dict, or None if it is neither."""
-    kind = type(source)
+    kind: Any = type(source)
     if issubclass(kind, dict):
         return source  # type: ignore[no-any-return]
     if (names := _wire_names(kind)) is None:
@@ -55,7 +55,7 @@ def _fields(model: Any, names: dict[str, str]) -> Document:
 
 def _converted(value: Any) -> Any:
     # `isinstance` is slow to say no of a model, whose class has hooks for its attributes.
-    kind = type(value)
+    kind: Any = type(value)
     if issubclass(kind, list):
         return [*map(_converted, value)]
     if (names := _wire_names(kind)) is not None:

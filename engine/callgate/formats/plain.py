@@ -89,10 +89,16 @@ def _known_type(value: Any) -> object:
 _encode = msgspec.json.Encoder(enc_hook=_known_type).encode
 
 
-def json_text(value: object) -> str:
+def json_bytes(value: object) -> bytes:
+    """Any value as compact JSON. What JSON cannot hold is written as `plain` gives it."""
     try:
-        return _encode(value).decode()
+        return _encode(value)
     except (ValueError, TypeError):
-        return _encode(plain(value)).decode()
+        return _encode(plain(value))
     except RecursionError:
-        return _encode(reprlib.repr(value)).decode()
+        return _encode(reprlib.repr(value))
+
+
+def json_text(value: object) -> str:
+    """`json_bytes`, as text."""
+    return json_bytes(value).decode()

@@ -8,7 +8,6 @@ import msgspec
 
 from callgate.formats import syntax
 from callgate.formats.envelope import Document
-from callgate.formats.ids import new_call_id
 from callgate.formats.lost import could_be, meant_as_calls, undelivered
 from callgate.formats.markup import find_attempts
 from callgate.formats.objects import attribute
@@ -16,6 +15,7 @@ from callgate.formats.plain import encodable, joined, json_text, text_of
 from callgate.formats.request import Request
 from callgate.formats.results import Result
 from callgate.formats.stops import FAILED_CALL_WORDS, GRAVITY, TOOL_USE_WORDS, as_count, as_limit, capped, meaning_of
+from callgate.ids import new_call_id
 from callgate.model import Call, Response, ResponseError, Stop
 
 MAX_CALLS = 1024

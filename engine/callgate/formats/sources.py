@@ -1,32 +1,30 @@
 """From whatever the caller has in hand to a `Response`."""
 
-import re
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from callgate.formats import framing
-from callgate.formats.framing import DONE, MAX_RESPONSE_BYTES, TOO_LARGE, Gap
+from callgate.formats.framing import MAX_RESPONSE_BYTES, TOO_LARGE, Gap
 from callgate.formats.handmade import checked
 from callgate.formats.objects import as_document
-from callgate.formats.reader import WRONG_SHAPE, Reader
+from callgate.formats.reader import Reader
+from callgate.formats.reading import Reading, recognise
 from callgate.formats.request import Request, RequestSource, read_request
 from callgate.formats.stops import capped, declared_stop
 from callgate.formats.stream import Stream
-from callgate.formats.wire import FORMATS
 from callgate.formats.wrappers import unwrapped
-from callgate.model import Response, ResponseError, Stop, did_you_mean
+from callgate.model import Response, ResponseError, Stop
 from callgate.tools import SdkObject
 
 Source = Mapping[str, Any] | SdkObject | Iterable[Any] | Stream | Response | bytes | str
 """A response as `normalize` takes it."""
 
 _UNKNOWN_REQUEST = Request()
-_READERS = tuple(FORMATS.values())
 
 
 def normalize(
-    source: object,
+    source: Source | Reading,
     *,
     request: RequestSource | None = None,
     max_tokens: int | None = None,
@@ -45,6 +43,9 @@ def normalize(
         format: The format's name, if it should not be told from the source's shape.
         stop_reasons: What stop words mean, where callgate does not know them.
 
+    Returns:
+        The facts. Nothing is judged, and no arguments are repaired.
+
     Raises:
         ResponseError: The source is no response, holds more than one, or is past a limit.
     """
@@ -53,12 +54,14 @@ def normalize(
         max_tokens = sent.max_tokens
     if isinstance(source, Response):
         return _restated(checked(source) if source.content is None else source, max_tokens, stop_reasons)
-    if format is not None and format not in FORMATS:
-        raise ResponseError(f"There is no format `{format}`.{did_you_mean(format, FORMATS)}")
-    reader = _read(_documents(source), _READERS if format is None else (FORMATS[format],), choice)
-    if isinstance(source, Stream) and source.broken:
-        reader.saw("interrupted")
-    return reader.response(max_tokens, stop_reasons, sent)
+    if isinstance(source, Reading):
+        reading = source
+    else:
+        reading = Reading(format, choice)
+        reading.feed(_documents(source))
+        if isinstance(source, Stream):
+            reading.broken = source.broken
+    return reading.reader().response(max_tokens, stop_reasons, sent)
 
 
 def split_turns(data: bytes) -> list[Source]:
@@ -91,7 +94,7 @@ def is_turn(document: Any) -> bool:
     if isinstance(document, dict) and "custom_id" in document:
         return True
     document = unwrapped(document)
-    reader = _recognise(document, _READERS)
+    reader = recognise(document)
     return reader.is_whole(document) if reader else isinstance(document, list)
 
 
@@ -136,66 +139,3 @@ def _collected(events: Iterable[object]) -> Iterator[Any]:
     for event in events:
         stream.feed(event)
     return stream.documents()
-
-
-def _recognise(document: object, readers: tuple[type[Reader], ...]) -> type[Reader] | None:
-    if isinstance(document, dict):
-        for reader in readers:
-            if reader.recognises(document):
-                return reader
-    return None
-
-
-def _read(documents: Iterable[Any], readers: tuple[type[Reader], ...], choice: int) -> Reader:
-    """Feed the documents to the format that first knows one of them."""
-    reader: Reader | None = None
-    unknown: list[object] = []
-    has_gap = is_wrapped = False
-    for document in documents:
-        if is_wrapped:
-            document = unwrapped(document)
-        is_first = reader is None
-        if reader is None:
-            kind = _recognise(document, readers)
-            if kind is None and not is_wrapped and (carried := unwrapped(document)) is not document:
-                document, kind, is_wrapped = carried, _recognise(carried, readers), True
-            if kind is None:
-                _refuse_error(document)
-                has_gap = has_gap or not isinstance(document, dict)
-                unknown = unknown or [document]
-                continue
-            reader = kind(choice)
-            reader.has_gap = has_gap
-        try:
-            if document is DONE:
-                reader.done()
-                continue
-            if document.get("error"):
-                reader.saw("error")
-            reader.feed(document)
-        except WRONG_SHAPE:
-            if is_first and reader.is_whole(document):
-                raise ResponseError(f"This {reader.format} body has a field of the wrong type.") from None
-            reader.has_gap = True
-    if reader is None:
-        raise ResponseError(_not_a_response(unknown[0], readers) if unknown else "The response is empty.")
-    return reader
-
-
-def _refuse_error(document: object) -> None:
-    if not isinstance(document, dict):
-        return
-    is_error = "error" in (document.get("type"), document.get("object"))
-    if error := document.get("error") or (is_error and document):
-        message = error.get("message") if isinstance(error, dict) else error
-        # A server that fails to parse a call quotes it, and arguments must not reach a log.
-        said = repr(re.split(r"[{\[<]|raw=", message[:300])[0].strip()) if isinstance(message, str) else "no message"
-        raise ResponseError(f"The provider sent an error in place of a response: {said}")
-
-
-def _not_a_response(first: object, readers: tuple[type[Reader], ...]) -> str:
-    if isinstance(first, Gap):
-        return f"The input is not JSON, JSON Lines or server-sent events: {first.why}."
-    said = f"The input is not a response in a known format ({', '.join(reader.format for reader in readers)})."
-    is_message = isinstance(first, dict) and "role" in first
-    return f"{said} Pass the whole response: a message alone has no stop reason." if is_message else said

@@ -9,8 +9,8 @@ import msgspec
 from jiter import from_json
 
 from callgate.formats.envelope import RepeatedKeys
-from callgate.formats.ids import new_call_id
 from callgate.formats.plain import joined
+from callgate.ids import new_call_id
 from callgate.model import Call, Syntax
 
 MAX_BYTES = 16 * 2**20

@@ -8,10 +8,10 @@ from copy import copy
 from callgate.formats import syntax
 from callgate.formats.blocks import IMAGE_TYPES, Block
 from callgate.formats.envelope import Document
-from callgate.formats.ids import new_call_id
 from callgate.formats.plain import grow, plain, text_of
 from callgate.formats.reader import Draft, Reader
 from callgate.formats.results import Result
+from callgate.ids import new_call_id
 from callgate.model import Call, Response
 
 _EVENTS = frozenset({"messageStart", "contentBlockStart", "contentBlockDelta", "messageStop"})

@@ -69,7 +69,7 @@ class Chat(Reader):
                 self._body(document, choice)
             elif (position if index is None else index) != self.choice and index != str(self.choice):
                 self._other_choice(document, index)
-            elif not _is_body(document, choice):
+            elif "message" not in choice or not _is_body(document, choice):
                 self.numbered = None if self.has_choice else [document]
                 self._chunk(document, choice)
             elif position and self.has_choice:
