@@ -1,11 +1,17 @@
 """A gate that follows its policy's files."""
 
+import sys
+
 import pytest
 
 from callgate import Gate, PolicyError
-from callgate.reloading import ReloadingGate
+from callgate.policy import load_documents
+from callgate.reloading import ReloadingGate, load_whole
 
 REJECT = "rules: [{id: never, action: reject}]"
+HALF, REST = "rules:\n- {id: a, tool: a, action: reject}\n", "- {id: b, action: reject}"
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows who has a file open")
 
 
 @pytest.fixture
@@ -56,22 +62,42 @@ def test_a_policy_that_is_broken_from_the_start_raises(policy):
         ReloadingGate(lambda: Gate(policy), print)
 
 
-def test_a_policy_that_is_caught_half_written_is_not_taken(tmp_path):
-    policy, first, second = (
-        tmp_path / "p.yaml",
-        "rules:\n- {id: a, tool: a, action: reject}\n",
-        "- {id: b, action: reject}",
-    )
-    policy.write_text(first + second)
-    unwritten = []
+def test_a_policy_that_is_finished_while_it_loads_is_read_again(policy):
+    policy.write_text(HALF)
+    unwritten = [REST]
 
     def build():
         gate = Gate(policy)
         if unwritten:
-            policy.write_text(first + unwritten.pop())
+            policy.write_text(HALF + unwritten.pop())
         return gate
 
-    gates = ReloadingGate(build, print)
-    policy.write_text(first)
-    unwritten.append(second.replace("id: b", "id: c"))
-    assert [gates.current().rollout().decide_call("b", {}).rule for _ in range(2)] == ["b", "c"]
+    assert action(ReloadingGate(build, print)) == "reject"
+
+
+@linux_only
+def test_a_file_that_its_writer_still_has_open_leaves_the_last_good_policy(policy):
+    policy.write_text(REJECT)
+    gates = ReloadingGate(lambda: Gate(policy), print)
+    with policy.open("w") as file:
+        print(HALF, file=file, flush=True)
+        assert action(gates) == "reject" and "policy.yaml is still being written" in gates.problem
+        with pytest.raises(PolicyError, match="still being written"):
+            load_whole(lambda: load_documents(policy))
+        file.write(REST.replace("reject", "ask"))
+    with policy.open():
+        assert action(gates) == "ask" and gates.problem is None
+
+
+@linux_only
+def test_the_first_gate_waits_for_the_writer(policy):
+    with policy.open("w") as file:
+        print(HALF, file=file, flush=True)
+        assert action(ReloadingGate(lambda: Gate(policy), lambda _: (file.write(REST), file.close()))) == "reject"
+
+
+def test_a_writer_that_never_closes_its_file_is_done_after_a_while(policy, monkeypatch):
+    monkeypatch.setattr("callgate.reloading._WRITER_SECONDS", 0)
+    with policy.open("w") as file:
+        print(REJECT, file=file, flush=True)
+        assert action(ReloadingGate(lambda: Gate(policy), print)) == "reject"
