@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from callgate import cel
-from callgate.inspectors import INSPECTORS, InspectError
+from callgate.inspectors import INSPECTORS, LEFT_IN, InspectError
 from callgate.model import Call, Response
 from callgate.policy.plan import Plan
 from callgate.policy.rules import Counter, Memory
@@ -41,6 +41,10 @@ class Situation(Protocol):
     @property
     def counts(self) -> object:
         """Has the whole numbers of `rollout`, such as `turn`."""
+
+    @property
+    def shell_left_in(self) -> tuple[str, ...]:
+        """Where the earlier command lines ended, if they moved."""
 
     def syntaxes(self) -> Syntaxes: ...
     def follows_refusal(self, call: Call) -> bool: ...
@@ -117,11 +121,16 @@ class Scope(msgspec.Struct):
     def statements(self) -> list[Any]:
         return self._inspect("sql")
 
+    def leaves_shell_in(self) -> tuple[str, ...]:
+        """Where this call's command line ends, if it moves and a rule has read it."""
+        commands = self._inspected and self._inspected.get("shell")
+        return tuple(commands[-1].leaves_in) if commands and isinstance(commands, list) else ()
+
     def _inspect(self, kind: str) -> list[Any]:
         if self._inspected is None:
             self._inspected = {}
         if kind not in self._inspected:
-            vars = {**self.plan.view.vars, **self.situation.vars}
+            vars = {**self.plan.view.vars, **self.situation.vars, LEFT_IN: self.situation.shell_left_in}
             try:
                 values = self.plan.inspected_values(kind, self.call.args or {}, self.variables())
                 self._inspected[kind] = [fact for value in values for fact in INSPECTORS[kind].read(value, vars)]

@@ -17,7 +17,7 @@ from callgate.policy.scope import Scope
 from callgate.rollout import contexts, sums
 from callgate.rollout.bounded import keep_latest
 from callgate.rollout.counts import add, has_room
-from callgate.rollout.state import MAX_OPEN, Answer, Asked, Charge, OpenCall, Provenance
+from callgate.rollout.state import MAX_OPEN, Answer, Asked, Charge, Move, OpenCall, Provenance, State
 from callgate.rollout.step import Answered, Step
 
 
@@ -31,6 +31,8 @@ def judged(step: Step, call: Call, plan: Plan) -> Judgment:
             scope, judgment = as_last_known, second
     if step.observer:
         step.observer(scope, judgment)
+    if plan.inspectors and (ends := scope.leaves_shell_in()):
+        return replace(judgment, shell_ends_in=ends)
     return judgment
 
 
@@ -41,7 +43,8 @@ def open_call(
     effect, call_id = judgment.effect, call.id
     charge = copy = asked = None
     if effect.action in ("execute", "ask"):
-        charge = charge_of(step, plan, judgment) if plan.tags or plan.trial or judgment.amounts else None
+        if plan.tags or plan.trial or judgment.amounts or judgment.shell_ends_in:
+            charge = charge_of(step, plan, judgment)
         if effect.action == "ask":
             call_id = _id_for_ask(step, id, call)
             redact = tuple(sorted(step.setting.policy.version.redact))
@@ -87,7 +90,8 @@ def copy_of(call: Call, id: str) -> Call:
 def charge_of(step: Step, plan: Plan, judgment: Judgment) -> Charge:
     amounts = [amount for amount in judgment.amounts if not amount.error]
     additions = tuple(sums.addition(one.counter, one.key, one.number, step.time or 0) for one in amounts)
-    return Charge(plan.tags, plan.trial.tags if plan.trial else (), additions)
+    move = Move(step.state.shell_left_in, judgment.shell_ends_in) if judgment.shell_ends_in else None
+    return Charge(plan.tags, plan.trial.tags if plan.trial else (), additions, move)
 
 
 def started(step: Step, call: OpenCall) -> OpenCall:
@@ -132,6 +136,20 @@ def reserve(step: Step, call: OpenCall, change: int) -> None:
             add(counts.trial_tags, tag, change)
         for addition in charge.additions:
             (sums.add if change > 0 else sums.subtract)(step.sums_of(addition.shared), addition)
+        if charge.move:
+            _move_shell(step.state, charge.move, call, change)
+
+
+def _move_shell(state: State, move: Move, call: OpenCall, change: int) -> None:
+    places = set(state.shell_left_in)
+    if change < 0:
+        # A later line may have ended in the same place, so none is taken away.
+        places.update(move.start)
+    elif call.effect.action == "ask":
+        places.update(move.end)
+    else:
+        places = set(move.end)
+    state.shell_left_in = tuple(sorted(places))
 
 
 def discard(step: Step, call: OpenCall) -> None:

@@ -37,12 +37,20 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
 
 
+class Move(Struct, frozen=True):
+    """The folders in which a shell may be, before a command line and after it."""
+
+    start: tuple[str, ...]
+    end: tuple[str, ...]
+
+
 class Charge(Struct, frozen=True, omit_defaults=True):
-    """What a call takes from the rollout's limits, besides its count by name."""
+    """What a call changes in the rollout if it runs, besides its count by name."""
 
     tags: tuple[str, ...] = ()
     trial_tags: tuple[str, ...] = ()
     additions: tuple[Addition, ...] = ()
+    move: Move | None = None
 
 
 class Asked(Struct, frozen=True, omit_defaults=True):
@@ -136,6 +144,8 @@ class State(Struct, omit_defaults=True):
     """The conversation of the latest turn."""
     tools: str | None = None
     """The digest of the rollout's own tools."""
+    shell_left_in: tuple[str, ...] = ()
+    """Where the command lines that were let through have ended, for a tool that keeps its shell."""
     counts: Counts = field(default_factory=Counts)
     repeats: Repeats = field(default_factory=Repeats)
     usage: dict[str, Usage] = {}

@@ -103,6 +103,10 @@ class Step(Struct):
     def counts(self) -> Counts:
         return self.state.counts
 
+    @property
+    def shell_left_in(self) -> tuple[str, ...]:
+        return self.state.shell_left_in
+
     def syntaxes(self) -> Syntaxes:
         """Once for each response, so that a rule about a call's siblings stays linear in their number."""
         if self._syntaxes is None:
