@@ -139,6 +139,15 @@ def test_a_live_key_is_never_dropped_for_room_and_a_dead_one_is(monkeypatch):
     assert run(rollout, "pay", {"id": "c"}).action == "execute"
 
 
+@pytest.mark.parametrize("amounts", [(10, 60.5), (60.5, 10), (1, 2, 300)])
+def test_a_denied_call_gives_back_all_that_it_added_beside_others_of_its_turn(amounts):
+    rules = [rule("check", "ask", tool="pay"), rule("probe", tool="probe", message="${rollout.counters.n}")]
+    rollout = Gate({"counters": {"n": {"tool": "pay", "add": "args.n", "window": "1h"}}, "rules": rules}).rollout()
+    verdict = rollout.decide(turn(*[("pay", {"n": amount}) for amount in amounts]))
+    rollout.deny(verdict.decisions[-1].id)
+    assert float(run(rollout, "probe").message) == sum(amounts[:-1])
+
+
 def test_a_busy_window_stays_small_and_never_undercounts():
     gate = probe("rollout.counters.n", counters={"n": {"tool": "pay", "window": "1000s"}})
     rollout = gate.rollout()

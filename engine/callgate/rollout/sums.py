@@ -1,6 +1,7 @@
 """The sums behind a policy's counters: exact, by key, and over a window that slides."""
 
 import math
+from bisect import insort
 from collections import defaultdict
 from collections.abc import MutableMapping
 from decimal import Decimal
@@ -95,22 +96,24 @@ def add(sums: Sums, added: Addition) -> None:
 
 def subtract(sums: Sums, added: Addition) -> None:
     found = sums.get(added.name, _EMPTY)
-    if (position := _position_of(added.entry, found)) is None:
+    if (time := _time_kept(added.entry, found)) is None:
         return
-    entries = list(found.entries)
-    left = _number(entries[position].amount) - _number(added.entry.amount)
-    entries[position : position + 1] = [Entry(_exact(left), entries[position].time)] if left > 0 else []
+    # The calls of one turn all have the same time.
+    left = _sum([entry for entry in found.entries if entry.time == time]) - _number(added.entry.amount)
+    entries = [entry for entry in found.entries if entry.time != time]
+    if left > 0:
+        insort(entries, Entry(_exact(left), time), key=lambda entry: entry.time)
     if entries:
         sums[added.name] = Sum(tuple(entries), found.window)
     else:
         del sums[added.name]
 
 
-def _position_of(entry: Entry, found: Sum) -> int | None:
+def _time_kept(entry: Entry, found: Sum) -> float | None:
     """An entry that was joined to others is in the first that is no older. One that has left the window is in none."""
     if found.window and found.entries and entry.time <= found.entries[-1].time - found.window:
         return None
-    return next((position for position, other in enumerate(found.entries) if other.time >= entry.time), None)
+    return next((other.time for other in found.entries if other.time >= entry.time), None)
 
 
 def _live(found: Sum, window: float | None, now: float) -> list[Entry]:
