@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import callgate
-from callgate.audit import audit_files
+from callgate.audit import Settings, audit_files
 from fuzz.dice import damage, damage_bytes, fields_in, fuzz
 from fuzz.seeds import FRAGMENTS, TURNS
 from tests.audit.samples import USER, sample
@@ -61,7 +61,7 @@ def written(dice):
 
 def attempt(dice):
     output, gate = io.BytesIO(), dice.choice([GATE, STATEFUL])
-    tally = audit_files([str(written(dice))], gate, context={}, is_logged=False, show=3, cores=1, output=output)
+    tally = audit_files([str(written(dice))], Settings(gate, show=3), cores=1, output=output)
     findings = list(map(json.loads, output.getvalue().splitlines()))
     executed = [finding for finding in findings if finding["action"] == "execute"]
     assert tally.calls == len(findings) == len(executed) + tally.groups.total()

@@ -1,9 +1,11 @@
 import gzip
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+import callgate
 from tests.audit.samples import SAMPLES, answer, call, conversation, fields
 
 RECORD = conversation(call("a", args={"to": "\x1b[2J", "password": "hunter2x"}, finish_reason="length"), answer("a"))
@@ -62,6 +64,29 @@ def test_the_log_has_the_transcripts_time_and_replays_without_a_flip(command):
     first = json.loads(next(Path("log").glob("*.jsonl")).read_text().splitlines()[0])
     assert int(first["time"]) == 1799079212
     assert "9 decisions in 1 rollout: 0 flipped" in command("replay", "log", "--policy", "loops").out
+
+
+def logged():
+    records = [json.loads(line) for path in Path("log").glob("*.jsonl") for line in path.read_text().splitlines()]
+    return Counter(record.get("labels", {}).get("transcript", record["kind"]) for record in records)
+
+
+def test_a_second_audit_replaces_its_own_files_records_and_no_others(command, write):
+    ran = json.dumps(conversation(call("a"), answer("a"))) + "\n"
+    write("a.jsonl", ran * 2), write("b.jsonl", ran)
+    command("audit", "a.jsonl", "b.jsonl", "--log", "log")
+    assert logged() == {"a.jsonl": 2, "b.jsonl": 1, "result": 3}
+    callgate.Gate(log="log").rollout(labels={"transcript": "a.jsonl"}).decide_call("live", {})
+
+    write("a.jsonl", ran * 3)
+    assert "Replaced 4 records" in command("audit", "./a.jsonl", "--log", "log").out
+    assert logged() == {"./a.jsonl": 3, "b.jsonl": 1, "result": 4, "a.jsonl": 1}
+
+
+def test_a_transcript_that_can_no_longer_be_read_keeps_its_records(command, write):
+    command("audit", write("a.jsonl", LINE), "--log", "log")
+    command("audit", write("a.jsonl", "gone"), "--log", "log")
+    assert logged() == {"a.jsonl": 1}
 
 
 def test_a_log_that_cannot_be_written_is_an_error(command, write):

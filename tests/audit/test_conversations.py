@@ -74,6 +74,16 @@ def test_a_result_finds_its_call_when_ids_are_reused_or_it_comes_late(audit):
     assert fields(found, "turn", "ran") == [(1, False), (2, True), (3, True), (4, True)]
 
 
+def test_calls_that_share_an_id_are_answered_in_order(audit):
+    both = call("a") | {"tool_calls": [*call("a")["tool_calls"], *call("a", args={"n": 2})["tool_calls"]]}
+    assert fields(audit([conversation(both, answer("a"), answer("a"))]), "ran") == [(True,), (True,)]
+
+
+def test_the_summary_does_not_take_a_later_calls_result_for_a_refused_one(command, write):
+    record = conversation(call("a"), answer("a"), call("a", finish_reason="length"), call("a"), answer("a"))
+    assert "1 call would have been refused, and 0 of those ran" in command("audit", write("a.json", record)).out
+
+
 def test_markup_is_a_lost_call_unless_the_host_answered_it(audit):
     outcome = audit([conversation(MARKUP, id="lost"), conversation(MARKUP, answer(None), id="parsed")])
     assert fields(outcome, "rollout", "rule", "ran") == [("lost", "lost_call", False)]

@@ -31,6 +31,18 @@ def test_exactly_the_cut_calls_that_ran_are_found(command, name, ran, cut):
     assert "Left out" not in outcome.err
 
 
+def test_a_given_token_limit_shows_the_cut_that_hud_keeps_no_sign_of(command):
+    plain, limited = (command("audit", SAMPLES / "hud.jsonl", "--json", *more) for more in ([], ["--max-tokens", 64]))
+    assert "A cut under a normal stop could not be seen in 6 turns (5 with calls)" in plain.err
+    assert outcomes(limited) == (RAN, {"closed", "second", "hidden"})
+    assert "could not be seen" not in limited.err
+
+
+def test_a_transcripts_own_token_limit_goes_before_the_option(command):
+    outcome = command("audit", SAMPLES / "pairs.jsonl", "--json", "--max-tokens", 2)
+    assert outcomes(outcome) == (RAN, {"closed", "second", "hidden"})
+
+
 def test_a_subagent_is_read_once_and_counts_toward_its_session(command, write):
     write("logs/s.jsonl", (SAMPLES / "with-subagent.jsonl").read_bytes())
     child = write("logs/s/subagents/agent-1.jsonl", next(SAMPLES.glob("*/subagents/*")).read_bytes())

@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from callgate.audit.shares import Share
 from tests.audit.samples import USER, answer, call, fields, pair, sample
 
 DONE = {"role": "assistant", "content": "Done."}
@@ -36,6 +39,37 @@ def test_a_history_that_the_provider_keeps_is_followed(audit):
         {"request": later, "response": response | {"id": "r2"}},
     ]
     assert fields(audit(pairs, policy=ONCE), "action", "ran") == [("execute", True), ("reject", False)]
+
+
+def by_history(n):
+    user = {"role": "user", "content": f"task {n}"}
+    marked = {"role": "user", "content": [{"type": "text", "text": f"task {n}", "cache_control": {}}]}
+    return pair([marked], call("a")), pair([user, call("a"), answer("a")], call("b"), cost=float("nan"))
+
+
+def by_name(n):
+    first, second = pair([USER], call("a"), session_id=n), pair([call("a"), answer("a")], call("b"), session_id=n)
+    return first, second | {"request": json.dumps(second["request"])}
+
+
+def by_response(n):
+    item = {"type": "function_call", "call_id": "a", "name": "refund", "arguments": "{}"}
+    response = {"object": "response", "id": f"r{n}", "status": "completed", "output": [item]}
+    result = {"type": "function_call_output", "call_id": "a", "output": "ok"}
+    first = {"request": {"body": {"input": f"task {n}"}}, "response": {"body": response}}
+    return first, {"request": {"previous_response_id": f"r{n}", "input": [result]}, "response": response | {"id": "x"}}
+
+
+@pytest.mark.parametrize("joined", [by_history, by_name, by_response])
+def test_several_processes_divide_one_file_by_whole_conversations(audit, joined):
+    firsts, seconds = zip(*map(joined, range(24)), strict=True)
+    records = [record | {"note": "x" * 100_000} for record in (*firsts, {"other": 1}, *seconds)]
+    alone, together = (audit(records, "--jobs", jobs, policy=ONCE) for jobs in (1, 3))
+    assert sorted(fields(alone, "action", "ran")) == [("execute", True)] * 24 + [("reject", False)] * 24
+    assert sorted(alone.out.splitlines()) == sorted(together.out.splitlines()) and alone.err == together.err
+
+    lines = [json.dumps(record).encode() for record in records]
+    assert all(any(map(Share(part, 3).has, [0] * 24, lines)) for part in range(3))
 
 
 def test_a_logged_stream_that_just_ends_was_cut(audit):

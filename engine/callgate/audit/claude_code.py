@@ -5,26 +5,58 @@ The Agent SDK's reader gives only the branch on which a session ended, and calls
 
 import heapq
 import os
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from glob import escape, glob
 
+from callgate.audit.forks import Lineage
 from callgate.audit.history import read_result_block
-from callgate.audit.judging import MAIN, Audit, AuditedRollout, Result, Turn
-from callgate.audit.lines import UNPACKERS, Documents, documents_in, read_blocks, skipping
+from callgate.audit.judging import MAIN, UNUSABLE, Audit, AuditedRollout, Result, Turn
+from callgate.audit.lines import UNPACKERS, Documents, documents_in, read_blocks
 from callgate.formats import Request, read_request
 from callgate.formats.envelope import Document
 from callgate.formats.objects import attribute
-from callgate.formats.plain import text_of
+from callgate.formats.plain import json_text, text_of
 from callgate.rollout.bounded import keep_latest
 
 _MAX_SEEN = 4096
+_NEVER = "9999"
 
 
 def is_session_line(document: Document) -> bool:
     """Whether this line is a message of a session."""
     is_entry = "sessionId" in document or "uuid" in document
     return is_entry and document.get("type") in ("user", "assistant") and isinstance(document.get("message"), dict)
+
+
+def lineage(documents: Documents) -> Lineage:
+    """Read a session as far as its first turn that is not marked as a copy."""
+    names: set[Hashable] = set()
+    for _, entry in documents:
+        if entry.get("type") != "assistant" or not is_session_line(entry):
+            continue
+        if not names:
+            # Older versions mark no copy.
+            names.update(_marks(entry))
+        own = _session_of(entry)
+        origin = text_of(attribute(entry.get("forkedFrom"), "sessionId") or entry.get("requestSessionId")) or own
+        names.update(filter(None, (own, origin)))
+        if origin == own:
+            return Lineage(names, text_of(entry.get("timestamp")) or _NEVER)
+    return Lineage(names, _NEVER)
+
+
+def _session_of(entry: Document) -> str:
+    """Here and below, the names with underscores are those of `--output-format stream-json`."""
+    return text_of(entry.get("sessionId") or entry.get("session_id"))
+
+
+def _marks(entry: Document) -> list[Hashable]:
+    """What a message shares with its copies. Some forks keep its `uuid`, and others note that beside a new one."""
+    uuids = entry.get("uuid"), attribute(entry.get("forkedFrom"), "messageUuid")
+    content = json_text(entry["message"].get("content"))
+    return [(text_of(uuid), content) for uuid in uuids if uuid]
 
 
 def subagent_files(path: str) -> list[str]:
@@ -47,11 +79,7 @@ def read_session(audit: Audit, documents: Documents) -> None:
     try:
         for session, event in heapq.merge(*streams, key=lambda found: text_of(found[1].time)):
             rollout = rollout or AuditedRollout(audit, session or os.path.basename(audit.file))
-            with skipping(audit):
-                if isinstance(event, Turn):
-                    rollout.turn(event)
-                else:
-                    rollout.result(event)
+            rollout.take(event)
     finally:
         if rollout:
             rollout.end()
@@ -61,18 +89,20 @@ def read_session(audit: Audit, documents: Documents) -> None:
 class _Message:
     """A response so far. Each of its blocks has a line, and results may come between those."""
 
+    session: str
     body: Document
     turn: Turn
+    is_copy: bool
     results: list[Result] = field(default_factory=list)
 
 
-def _events(audit: Audit, documents: Documents) -> Iterator[tuple[object, Turn | Result]]:
+def _events(audit: Audit, documents: Documents) -> Iterator[tuple[str, Turn | Result]]:
     """Each with the session's id."""
     unfinished: dict[str, _Message] = {}
-    seen: dict[object, None] = {}
-    session, params, request, mode = None, None, None, ""
+    seen: OrderedDict[object, None] = OrderedDict()
+    session, params, request, mode = "", None, None, ""
     for line, entry in documents:
-        with skipping(audit):
+        try:
             if entry["type"] == "api-request" and entry["params"] != params:
                 # The tools are stored too, but Claude Code rewrites some arguments before it stores a call.
                 params = entry["params"]
@@ -80,8 +110,7 @@ def _events(audit: Audit, documents: Documents) -> Iterator[tuple[object, Turn |
             if entry["type"] not in ("user", "assistant") or entry.get("uuid", line) in seen:
                 continue
             keep_latest(seen, entry.get("uuid", line), None, _MAX_SEEN)
-            # The names with underscores are those of `--output-format stream-json`.
-            session, mode = entry.get("sessionId") or entry.get("session_id"), entry.get("permissionMode") or mode
+            session, mode = _session_of(entry), entry.get("permissionMode") or mode
             agent = text_of(entry.get("agentId") or entry.get("parent_tool_use_id"))
             conversation = agent or ("sidechain" if entry.get("isSidechain") else MAIN)
             message, current = entry["message"], unfinished.get(conversation)
@@ -102,11 +131,15 @@ def _events(audit: Audit, documents: Documents) -> Iterator[tuple[object, Turn |
                     "agent_type": entry.get("attributionAgent") or "",
                 }
                 turn = Turn(body, request, "anthropic", line, entry.get("timestamp"), conversation, context, audit.file)
-                unfinished[conversation] = _Message(body, turn)
+                is_copy = audit.earlier is not None and audit.earlier.is_copy(audit.file, *_marks(entry))
+                audit.tally.copied_turns += is_copy
+                unfinished[conversation] = _Message(session, body, turn, is_copy)
                 if current:
-                    yield from ((session, event) for event in _finished(current))
+                    yield from _finished(current)
+        except UNUSABLE as error:
+            audit.skip(error)
     for current in unfinished.values():
-        yield from ((session, event) for event in _finished(current))
+        yield from _finished(current)
 
 
 def _blocks(message: Document) -> list[Document]:
@@ -114,8 +147,10 @@ def _blocks(message: Document) -> list[Document]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
-def _finished(message: _Message) -> list[Turn | Result]:
+def _finished(message: _Message) -> list[tuple[str, Turn | Result]]:
     """Arguments that Claude Code could not parse are kept as text, which in this format only a stream can hold."""
+    if message.is_copy:
+        return []
     body = message.body
     if any(map(_unparsed_text, body["content"])):
         events: list[Document] = [{"type": "message_start", "message": {"model": body.get("model")}}]
@@ -127,7 +162,7 @@ def _finished(message: _Message) -> list[Turn | Result]:
                 events.append({"type": "content_block_delta", "index": index, "delta": {"partial_json": text}})
         ending = {**body, "stop_reason": body["stop_reason"] or "tool_use"}
         message.turn.source = [*events, {"type": "message_delta", "delta": ending, "usage": body.get("usage")}]
-    return [message.turn, *message.results]
+    return [(message.session, message.turn), *((message.session, result) for result in message.results)]
 
 
 def _unparsed_text(block: object) -> str:

@@ -2,14 +2,16 @@
 
 import os
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from callgate.audit.forks import Lineage
 from callgate.audit.history import is_model_item, is_output_item
-from callgate.audit.judging import Audit, AuditedRollout, Result, Turn
-from callgate.audit.lines import Documents, skipping
+from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout, Result, Turn
+from callgate.audit.lines import Documents
 from callgate.formats import result_text
 from callgate.formats.envelope import Document
-from callgate.formats.plain import text_of
+from callgate.formats.plain import json_text, text_of
 
 _FAILURE = re.compile(r"^(?:Process exited with code|Exit code:) (?!0$)-?\d+$", re.MULTILINE)
 _FAILURE_IN_JSON = re.compile(r'"metadata":\{"exit_code":-?[1-9][^{}]*\}\}$')
@@ -21,12 +23,27 @@ def is_session_line(document: Document) -> bool:
     return document.get("type") in ("session_meta", "response_item") and isinstance(document.get("payload"), dict)
 
 
+def lineage(documents: Documents) -> Lineage:
+    """Read the `session_meta` lines at a session's start: its own, and then those that it copied from its ancestors."""
+    names: set[Hashable] = set()
+    began = ""
+    for _, entry in documents:
+        if is_session_line(entry):
+            if entry["type"] != "session_meta":
+                break
+            meta = entry["payload"]
+            names.update(filter(None, (text_of(meta.get("id")), text_of(meta.get("forked_from_id")))))
+            began = began or text_of(meta.get("timestamp") or entry.get("timestamp"))
+    return Lineage(names, began)
+
+
 @dataclass(slots=True)
 class _Response:
     """A response so far. Codex says that one was incomplete only after its calls have run."""
 
     body: Document
     turn: Turn
+    is_copy: bool
     results: list[Result] = field(default_factory=list)
     has_usage: bool = False
     """Only a response that reached its last event has any."""
@@ -38,8 +55,10 @@ def read_session(audit: Audit, documents: Documents) -> None:
     session = _Session(audit)
     try:
         for line, entry in documents:
-            with skipping(audit):
+            try:
                 session.read(line, entry)
+            except UNUSABLE as error:
+                audit.skip(error)
     finally:
         session.end()
 
@@ -51,9 +70,13 @@ class _Session:
         self._rollout: AuditedRollout | None = None
         self._settings: Document = {}
         self._current: _Response | None = None
+        self._items_hash = 0
+        """Of all items so far. A fork's copies have new times, so only this shows how far it is its parent."""
 
     def read(self, line: int, entry: Document) -> None:
         kind, payload, current = entry["type"], entry["payload"], self._current
+        if kind == "response_item" and self._audit.earlier:
+            self._items_hash = hash((self._items_hash, json_text(payload)))
         if kind == "session_meta":
             self._id, self._settings = self._id or payload.get("id"), {"cwd": payload.get("cwd")}
         elif kind == "turn_context":
@@ -89,22 +112,24 @@ class _Session:
         self._decide(went_on=True)
         body: Document = {"object": "response", "model": self._settings.get("model"), "output": []}
         context = {"cwd": self._settings.get("cwd") or "", "permission_mode": "", "agent_type": ""}
-        self._current = _Response(body, Turn(body, None, "openai-responses", line, time, context=context))
+        audit = self._audit
+        is_copy = audit.earlier is not None and audit.earlier.is_copy(audit.file, self._items_hash)
+        audit.tally.copied_turns += is_copy
+        self._current = _Response(body, Turn(body, None, "openai-responses", line, time, context=context), is_copy)
         return self._current
 
     def _decide(self, went_on: bool) -> None:
         current, self._current = self._current, None
-        if current is None:
+        if current is None or current.is_copy:
             return
         if any(item.get("status") == "incomplete" for item in current.body["output"]):
             current.body.setdefault("status", "incomplete")
         elif current.has_usage and went_on:
             current.body.setdefault("status", "completed")
         self._rollout = self._rollout or AuditedRollout(self._audit, self._id or os.path.basename(self._audit.file))
-        with skipping(self._audit):
-            self._rollout.turn(current.turn)
-            for result in current.results:
-                self._rollout.result(result)
+        self._rollout.take(current.turn)
+        for result in current.results:
+            self._rollout.take(result)
 
 
 def _result(item: Document, time: object) -> Result:

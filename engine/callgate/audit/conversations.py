@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from callgate.audit.history import from_column, is_model_item, is_output_item, read_history, text_turn
-from callgate.audit.judging import Audit, AuditedRollout, Result, Turn
-from callgate.audit.lines import FOREIGN, Documents, skipping
+from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout, Result, Turn
+from callgate.audit.lines import FOREIGN, Documents
 from callgate.formats import Request, known_stop, read_request
 from callgate.formats.envelope import Document, RepeatedKeys
 from callgate.formats.markup import find_attempts
@@ -79,25 +79,25 @@ def _feed(
 ) -> None:
     """Whether markup in a text is a lost call depends on what follows it, so such a turn waits for that."""
     marked: Turn | None = None
-    with skipping(audit):
+    try:
         for event in events:
             if marked:
                 if isinstance(event, Result):
                     audit.tally.unparsed_turns += 1
                     marked.request = Request(allows_calls=False)
-                rollout.turn(marked)
+                rollout.take(marked)
                 marked = None
-            if isinstance(event, Result):
-                rollout.result(event)
-            elif isinstance(event, Turn):
-                with skipping(audit):
-                    rollout.turn(event)
+            if not isinstance(event, str):
+                rollout.take(event)
             elif find_attempts(event):
                 marked = text_turn(event)
             elif rollout.follows_state:
-                rollout.turn(text_turn(event))
+                rollout.take(text_turn(event))
             else:
-                rollout.count_turn(is_blind=True)
+                rollout.count_turn()
         if marked:
-            rollout.turn(marked)
-    rollout.end()
+            rollout.take(marked)
+    except UNUSABLE as error:
+        audit.skip(error)
+    finally:
+        rollout.end()

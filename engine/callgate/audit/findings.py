@@ -1,5 +1,6 @@
 """What an audit finds: a record for each call, and totals whose size does not depend on the input's."""
 
+from bisect import bisect
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -58,6 +59,11 @@ class Tally:
     blind_turns: int = 0
     """Turns that kept no stop reason, so that a cut could not be seen."""
     blind_turns_with_calls: int = 0
+    unmeasured_turns: int = 0
+    """Turns that claim a normal stop, which cannot be checked for lack of a token limit or a count of tokens."""
+    unmeasured_turns_with_calls: int = 0
+    copied_turns: int = 0
+    """Turns of a session that another one had first. They are in no other total."""
     unparsed_turns: int = 0
     """Turns whose calls the host ran from their text, and stored as nothing else."""
     untimed_turns: int = 0
@@ -68,20 +74,20 @@ class Tally:
     """Calls that were not let through, and have `Finding.diverged`."""
     lost_records: int = 0
     """Records that could not be written to the decision log."""
+    replaced_records: int = 0
+    """Records of an earlier audit of the same files, which were taken out of the decision log."""
     groups: Counter[Group] = field(default_factory=Counter)
     examples: dict[Group, list[Finding]] = field(default_factory=dict)
     skipped: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Lines, by file and reason."""
     unread: list[LeftOut] = field(default_factory=list)
 
-    def add(self, finding: Finding) -> None:
-        """Count a call."""
-        self.calls += 1
-        if finding.action != "execute":
-            group = Group(finding.action, finding.rule, finding.ran)
-            self.groups[group] += 1
-            self.diverged += finding.diverged
-            self._keep(group, [finding])
+    def add(self, finding: Finding) -> bool:
+        """Count a call that was not let through, and say whether it is now among the examples."""
+        group = Group(finding.action, finding.rule, finding.ran)
+        self.groups[group] += 1
+        self.diverged += finding.diverged
+        return self._keep(group, finding)
 
     def merge(self, other: "Tally") -> None:
         """Add the totals of a later part."""
@@ -91,10 +97,15 @@ class Tally:
         self.skipped.update(other.skipped)
         self.unread += other.unread
         for group, findings in other.examples.items():
-            self._keep(group, findings)
+            for finding in findings:
+                self._keep(group, finding)
 
-    def _keep(self, group: Group, findings: list[Finding]) -> None:
-        self.examples[group] = sorted(self.examples.get(group, []) + findings, key=_worst_first)[: self.show]
+    def _keep(self, group: Group, finding: Finding) -> bool:
+        kept = self.examples.setdefault(group, [])
+        place = bisect(kept, _worst_first(finding), key=_worst_first)
+        kept.insert(place, finding)
+        del kept[self.show :]
+        return place < self.show
 
     def count(self, *actions: Action, ran: bool | None = None) -> int:
         """How many calls got one of these actions. With `ran`, only those that ran, or only those that did not."""
@@ -110,11 +121,13 @@ class Tally:
 
     def left_out(self) -> list[LeftOut]:
         """The files that were not read, and then the lines."""
-        return self.unread + [LeftOut(path, reason, lines) for (path, reason), lines in self.skipped.items()]
+        # Each part of a file reports the same fault.
+        files = list(dict.fromkeys(self.unread))
+        return files + [LeftOut(path, reason, lines) for (path, reason), lines in self.skipped.items()]
 
 
 _SUMS = [name for name, kind in Tally.__annotations__.items() if kind is int and name != "show"]
 
 
-def _worst_first(finding: Finding) -> tuple[bool, int, bool]:
-    return finding.action == "ask", -_RISKS.index(finding.risk), finding.diverged
+def _worst_first(finding: Finding) -> tuple[bool, int, bool, str, int]:
+    return finding.action == "ask", -_RISKS.index(finding.risk), finding.diverged, finding.file, finding.line or 0

@@ -51,6 +51,20 @@ def read_history(
         yield Turn({"object": "response", "output": items}, request, "openai-responses", line)
 
 
+def start_of_last_turn(messages: list[Document]) -> int | None:
+    """The index at which the model's last turn begins, or None if it has had none."""
+    for index in reversed(range(len(messages))):
+        message = messages[index]
+        if is_model_item(message):
+            while index and is_model_item(messages[index - 1]):
+                index -= 1
+            return index
+        role = message.get("role")
+        if (role if role in _USUAL_ROLES else _usual_role(message)) == "assistant":
+            return index
+    return None
+
+
 def _usual_role(message: Document) -> str:
     """Frameworks have names of their own for roles, so a message's fields say more."""
     if message.get("tool_calls"):
@@ -67,7 +81,9 @@ def _has_only_text(message: Document) -> bool:
 
 def is_model_item(item: Document) -> bool:
     """Whether this is an item of the Responses API that the model wrote."""
-    kind, content = text_of(item.get("type")), item.get("content")
+    if "type" not in item:
+        return False
+    kind, content = text_of(item["type"]), item.get("content")
     if kind == "message" and item.get("role") == "assistant" and isinstance(content, list):
         return any(isinstance(part, dict) and part.get("type") == "output_text" for part in content)
     return "role" not in item and (kind == "reasoning" or kind.endswith("_call"))

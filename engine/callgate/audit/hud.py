@@ -3,8 +3,8 @@
 import os
 
 from callgate.audit.history import chat_turn
-from callgate.audit.judging import Audit, AuditedRollout, Result, Turn
-from callgate.audit.lines import Documents, skipping
+from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout, Result, Turn
+from callgate.audit.lines import Documents
 from callgate.formats import result_failed
 from callgate.formats.envelope import Document
 from callgate.formats.objects import attribute
@@ -24,7 +24,7 @@ def read_traces(audit: Audit, documents: Documents) -> None:
     rollouts: dict[str, AuditedRollout] = {}
     try:
         for line, document in documents:
-            with skipping(audit):
+            try:
                 steps = document.get("steps") or [document["attributes"].get("hud.payload") or {}]
                 id = str(document.get("trace_id") or f"{os.path.basename(audit.file)}:{line}")
                 rollout = rollouts[id] = rollouts.pop(id) if id in rollouts else AuditedRollout(audit, id)
@@ -32,6 +32,8 @@ def read_traces(audit: Audit, documents: Documents) -> None:
                     _read_step(rollout, line, step)
                 if len(rollouts) > _MAX_OPEN:
                     rollouts.pop(next(iter(rollouts))).end()
+            except UNUSABLE as error:
+                audit.skip(error)
     finally:
         for rollout in rollouts.values():
             rollout.end()
@@ -42,7 +44,7 @@ def _read_step(rollout: AuditedRollout, line: int, step: Document) -> None:
         rollout.turn(Turn(_body(step), None, "openai-chat", line, step.get("ended_at")))
     elif step.get("source") == "tool" and step.get("call") and (result := step.get("result")):
         failed = result_failed(result)
-        rollout.result(Result(step["call"].get("id"), result, failed, None if failed else True, step.get("ended_at")))
+        rollout.take(Result(step["call"].get("id"), result, failed, None if failed else True, step.get("ended_at")))
 
 
 def _body(step: Document) -> Document:

@@ -8,7 +8,6 @@ from typing import Any
 
 from callgate.audit.history import chat_turn
 from callgate.audit.judging import MAIN, Audit, AuditedRollout, Result, Turn
-from callgate.audit.lines import skipping
 from callgate.formats import Request
 
 _JSON_LOG = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
@@ -24,7 +23,7 @@ def is_json_log(start: bytes) -> bool:
     return bool(_JSON_LOG.match(start))
 
 
-def read_log(audit: Audit, part: int, parts: int) -> None:
+def read_log(audit: Audit, part: int = 0, parts: int = 1) -> None:
     """Audit every `parts`th sample from the one at `part`, each as one rollout.
 
     Raises:
@@ -35,11 +34,7 @@ def read_log(audit: Audit, part: int, parts: int) -> None:
     for id, sample in _samples(audit, part, parts):
         rollout = AuditedRollout(audit, id)
         for event in _events(sample):
-            with skipping(audit):
-                if isinstance(event, Turn):
-                    rollout.turn(event)
-                else:
-                    rollout.result(event)
+            rollout.take(event)
         rollout.end()
 
 

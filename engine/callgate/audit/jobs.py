@@ -1,168 +1,171 @@
-"""Finding transcripts, telling their kinds apart, and dividing them into jobs that need nothing from each other."""
+"""Telling the kinds of transcript apart, and dividing them into jobs that need nothing from each other."""
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
+import stat
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from functools import partial
-from itertools import islice
-from pathlib import Path
+from itertools import chain, islice
+from typing import Literal, NamedTuple
 
 from callgate.audit import claude_code, codex, conversations, hud, inspect_logs, pairs
-from callgate.audit.judging import Audit
-from callgate.audit.lines import BLOCK_BYTES, FOREIGN, Block, Documents, documents_in, read_blocks, read_whole, skipping
+from callgate.audit.files import size_of, unread
+from callgate.audit.forks import Lineage, families
+from callgate.audit.judging import UNUSABLE, Audit
+from callgate.audit.lines import FOREIGN, Block, Documents, documents_in, read_blocks, read_whole
+from callgate.audit.shares import Share
 from callgate.formats.envelope import Document
 from callgate.logs import LeftOut
 
+JOB_BYTES = 2**21
+"""About how much of a file of conversations makes one job."""
+
 Reader = Callable[[Audit, Documents], None]
 
-_is_transcript_name = re.compile(
-    r"(?!\._).*\.(?:eval|(?:jsonl?|ndjson)(?:\.(?:gz|bz2|xz|zst))?)", re.I | re.S
-).fullmatch
 _STARTS_LONG_VALUE = re.compile(rb"\s*(?:[\[{][ \t]*\r?\n|\[\s*[\[{])")
+_HAS_OBJECT_LINES = re.compile(rb"[\]}]\s*\n[\[{]")
+"""JSON Lines after all, with a list of messages on each line or a torn first one."""
+_BLOCKS_TO_SEARCH = 128
+"""A session's first message may come after long lines of other kinds."""
 _NO_TRANSCRIPT = "it holds no transcript of a known kind"
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    """Work that one process does alone."""
+class Job(NamedTuple):
+    """Work that one process does alone, on each of these files in turn."""
 
-    file: str
+    files: list[str]
     work: Callable[[Audit], None]
     starts_file: bool = True
 
 
-def find_files(paths: Iterable[str], left_out: list[LeftOut]) -> list[str]:
-    """The files that are named, and those under the folders that may be transcripts, each once.
+class Transcript(NamedTuple):
+    """A file, and what its start says of it."""
 
-    Raises:
-        OSError: A path does not exist.
-    """
-    found: dict[str, str] = {}
-    for path in paths:
-        os.stat(path)
-        for file in _under(path, left_out) if os.path.isdir(path) else [path]:
-            found.setdefault(os.path.realpath(file), file)
-    for file in list(found.values()):
-        for own in claude_code.subagent_files(file):
-            found.pop(os.path.realpath(own), None)
-    return list(found.values())
+    path: str
+    work: Callable[[Audit], None]
+    """Audits all of it."""
+    parts: Literal["samples", "conversations", "pairs"] | None = None
+    """What it can be divided by."""
+    lineage: Lineage | None = None
 
 
-def _under(root: str, left_out: list[LeftOut]) -> Iterator[str]:
-    def note(error: OSError) -> None:
-        left_out.append(unread(error.filename, error))
-
-    visited = set()
-    for folder, subfolders, names in os.walk(root, onerror=note, followlinks=True):
-        if (target := os.path.realpath(folder)) in visited:
-            subfolders.clear()
-            continue
-        visited.add(target)
-        subfolders.sort()
-        # Claude Code keeps a note on each sub-agent beside its transcript.
-        wanted = (name for name in sorted(names) if _is_transcript_name(name) and not name.endswith(".meta.json"))
-        yield from (os.path.join(folder, name) for name in wanted)
+class _Kind(NamedTuple):
+    knows: Callable[[Document], bool]
+    read: Reader
+    parts: Literal["conversations", "pairs"] | None = None
+    lineage: Callable[[Documents], Lineage] | None = None
 
 
-def unread(path: str, error: OSError) -> LeftOut:
-    """The notice for a file that gave this error."""
-    return LeftOut(path, f"it cannot be read ({error.strerror})" if error.strerror else str(error))
-
-
-def jobs_for(path: str, cores: int, advance: Callable[[int], None]) -> Iterator[Job]:
-    """One job for a file, or many if its rollouts are independent of each other.
+def identify(path: str) -> Transcript:
+    """Read enough of a file to tell its kind.
 
     Raises:
         OSError: The file cannot be read, or is no transcript.
     """
-    if not Path(path).is_file():
-        os.stat(path)
+    if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError("it is not a regular file; save it first")
     if path.endswith(".zst"):
         raise OSError("it is compressed, and not as .gz, .bz2 or .xz; unpack it first")
     if path.endswith(".eval"):
-        parts = min(cores, 1 + os.path.getsize(path) // BLOCK_BYTES)
-        yield from (Job(path, partial(inspect_logs.read_log, part=n, parts=parts), n == 0) for n in range(parts))
-        return
+        return Transcript(path, inspect_logs.read_log, "samples")
 
     with closing(read_blocks(path)) as blocks:
-        first = next(blocks)
-        if inspect_logs.is_json_log(first.data):
-            yield Job(path, partial(inspect_logs.read_log, part=0, parts=1))
-            return
-        if _STARTS_LONG_VALUE.match(first.data) and not _has_object_lines(first):
-            yield Job(path, _read_value)
-            return
-        # A session's first message may come after long lines of other kinds.
-        document = _first_known(documents_in([first], _ignore)) or _first_known(
-            documents_in(islice(blocks, 8), _ignore)
-        )
-    if document is None:
-        raise OSError(_NO_TRANSCRIPT)
-    if conversations.holds_conversation(document) and not pairs.holds_pair(document):
-        for number, block in enumerate(read_blocks(path, advance)):
-            yield Job(path, partial(_read_block, block), number == 0)
-    else:
-        yield Job(path, partial(_read_lines, _reader_of(document)))
+        head = list(islice(blocks, 1))
+        start = b"".join(head[0].lines).removeprefix(BOM_UTF8)
+        if inspect_logs.is_json_log(start):
+            return Transcript(path, inspect_logs.read_log)
+        if _STARTS_LONG_VALUE.match(start):
+            head += islice(blocks, 1)  # The first block may be one long line.
+            if not _HAS_OBJECT_LINES.search(b"".join(line for block in head for line in block.lines)):
+                return Transcript(path, _read_value)
+        kind = _kind_of(documents_in(chain(head, islice(blocks, _BLOCKS_TO_SEARCH))))
+    lineage = kind.lineage(_readable_documents(path)) if kind.lineage else None
+    return Transcript(path, partial(_read_lines, kind.read), kind.parts, lineage)
 
 
-def _has_object_lines(block: Block) -> bool:
-    """Whether this is JSON Lines after all, with a list of messages on each line or a torn first one."""
-    return bool(re.search(rb"[\]}]\s*\n[\[{]", block.data))
+def _kind_of(documents: Documents) -> _Kind:
+    for _, document in documents:
+        for kind in _KINDS:
+            if kind.knows(document):
+                return kind
+    raise OSError(_NO_TRANSCRIPT)
 
 
-def _ignore(reason: str) -> None:
-    pass
+def _readable_documents(path: str) -> Documents:
+    """A file's job will report its faults."""
+    with suppress(OSError):
+        yield from documents_in(read_blocks(path))
 
 
-def _first_known(documents: Documents) -> Document | None:
-    return next((document for _, document in documents if any(knows(document) for knows, _ in _KINDS)), None)
-
-
-def _reader_of(document: Document) -> Reader:
-    return next(reader for knows, reader in _KINDS if knows(document))
-
-
-def _read_block(block: Block, audit: Audit) -> None:
-    _read_records(audit, documents_in([block], audit.skip))
+def jobs_for(
+    transcripts: list[Transcript], cores: int, advance: Callable[[int], None], left_out: list[LeftOut]
+) -> Iterator[Job]:
+    """One job for each file or family of sessions, or many for a file whose rollouts are independent of each other."""
+    lineages = {one.path: one.lineage for one in transcripts if one.lineage}
+    family_led_by = {family[0]: family for family in families(lineages)}
+    total_size = sum(size_of(one.path) for one in transcripts) or 1
+    for path, work, parts, lineage in transcripts:
+        size = size_of(path)
+        own_cores = min(round(cores * size / total_size), 1 + size // JOB_BYTES)
+        if lineage:
+            if path in family_led_by:
+                yield Job(family_led_by[path], work)
+        elif parts == "conversations" and cores > 1:
+            try:
+                for block in read_blocks(path, advance, JOB_BYTES):
+                    yield Job([path], partial(_read_block, block), block.first_line == 1)
+            except OSError as error:
+                left_out.append(unread(path, error))
+        elif parts in ("samples", "pairs") and own_cores > 1:
+            read_part = inspect_logs.read_log if parts == "samples" else _read_share
+            yield from (Job([path], partial(read_part, part=n, parts=own_cores), n == 0) for n in range(own_cores))
+        else:
+            yield Job([path], work)
 
 
 def _read_lines(reader: Reader, audit: Audit) -> None:
     reader(audit, documents_in(read_blocks(audit.file, audit.advance), audit.skip))
 
 
+def _read_block(block: Block, audit: Audit) -> None:
+    _read_records(audit, documents_in([block], audit.skip))
+
+
+def _read_share(audit: Audit, part: int, parts: int) -> None:
+    blocks = read_blocks(audit.file, audit.advance if part == 0 else None)
+    _read_records(audit, documents_in(blocks, audit.skip, Share(part, parts).has))
+
+
 def _read_value(audit: Audit) -> None:
     documents = read_whole(audit.file)
-    audit.advance(os.path.getsize(audit.file))
-    if documents is None:
-        raise OSError("it is torn, or not JSON")
-    if (document := _first_known(documents)) is None:
-        raise OSError(_NO_TRANSCRIPT)
-    _reader_of(document)(audit, documents)
+    audit.advance(size_of(audit.file))
+    _kind_of(documents).read(audit, documents)
 
 
 def _read_records(audit: Audit, documents: Documents) -> None:
     joined = pairs.Pairs(audit)
     try:
         for line, document in documents:
-            with skipping(audit):
+            try:
                 if pairs.holds_pair(document):
                     joined.read(line, document)
                 elif conversations.holds_conversation(document):
                     conversations.read_conversation(audit, line, document)
                 else:
                     audit.skip(FOREIGN)
+            except UNUSABLE as error:
+                audit.skip(error)
     finally:
         joined.end()
 
 
-_KINDS: list[tuple[Callable[[Document], bool], Reader]] = [
-    (claude_code.is_session_line, claude_code.read_session),
-    (codex.is_session_line, codex.read_session),
-    (hud.is_trace_line, hud.read_traces),
-    (pairs.holds_pair, _read_records),
-    (conversations.holds_conversation, _read_records),
-    (conversations.is_message, conversations.read_message_lines),
+_KINDS = [
+    _Kind(claude_code.is_session_line, claude_code.read_session, lineage=claude_code.lineage),
+    _Kind(codex.is_session_line, codex.read_session, lineage=codex.lineage),
+    _Kind(hud.is_trace_line, hud.read_traces),
+    _Kind(pairs.holds_pair, _read_records, "pairs"),
+    _Kind(conversations.holds_conversation, _read_records, "conversations"),
+    _Kind(conversations.is_message, conversations.read_message_lines),
 ]

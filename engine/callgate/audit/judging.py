@@ -6,24 +6,32 @@ remembered, even though it ran: otherwise one refusal would use up a budget, or 
 
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from callgate.audit.findings import Finding, Tally
+from callgate.audit.forks import EarlierTurns
+from callgate.audit.lines import FOREIGN
+from callgate.audit.log import labels_for
 from callgate.audit.refusals import is_refusal
 from callgate.formats import Request, Source, normalize, result_text
 from callgate.formats.plain import encodable
+from callgate.formats.reader import WRONG_SHAPE
 from callgate.gate import Gate
-from callgate.model import Decision, Response
+from callgate.model import Decision, PolicyError, Response, ResponseError, Stop
 from callgate.trace.cut_calls import arrived
 from callgate.trace.display import mask_call
 
 MAIN = "main"
+UNUSABLE = (ResponseError, PolicyError, *WRONG_SHAPE)
+"""What reading a line raises if it has the wrong shape. Give it to `Audit.skip`."""
+
 _BY = "transcript"
 """Who the decision log says answered an ask, or held a call back."""
 _NO_SIGN = ("end", "unknown", "interrupted")
@@ -60,27 +68,53 @@ class Result(msgspec.Struct):
     conversation: str = MAIN
 
 
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """What holds for a whole audit."""
+
+    gate: Gate
+    """It must have no store."""
+    context: Mapping[str, Any] = field(default_factory=dict)
+    """What rules read as `context`, under what a transcript itself says."""
+    max_tokens: int | None = None
+    """The token limit of the turns for which a transcript names none."""
+    log: Path | None = None
+    """The folder of the gate's log, if it has one."""
+    show: int = 10
+    """How many examples to keep."""
+
+
 @dataclass(slots=True)
 class Audit:
     """The audit of one file, or of a part of one."""
 
-    gate: Gate
-    context: Mapping[str, Any]
-    is_logged: bool
+    settings: Settings
     file: str
     tally: Tally
     report: Callable[[Finding], None] | None
     advance: Callable[[int], None]
     """Told how many more bytes of the file have been read."""
+    earlier: EarlierTurns | None
+    """None unless the file is a session with relatives in this audit."""
 
-    def skip(self, reason: str) -> None:
+    def skip(self, reason: str | Exception) -> None:
         """Count a line that could not be used."""
+        if isinstance(reason, ResponseError):
+            reason = "it holds an error, or no readable response"
+        elif isinstance(reason, PolicyError):
+            reason = "its tool definitions cannot be read"
+        elif isinstance(reason, Exception):
+            reason = FOREIGN
         self.tally.skipped[self.file, reason] += 1
 
 
 class _Open(msgspec.Struct, eq=False):
+    """A call whose finding has not been handed over yet."""
+
     finding: Finding
     decision: Decision
+    message: str | None
+    """The decision's first, which an answer replaces."""
     key: tuple[str, str]
     is_answered: bool
 
@@ -89,18 +123,32 @@ class AuditedRollout:
     """One rollout of a transcript. Give it turns and results in the order in which they happened, then `end` it."""
 
     def __init__(self, audit: Audit, id: object, context: Mapping[str, Any] | None = None) -> None:
-        gate = audit.gate
-        self.follows_state = audit.is_logged or gate.policy.keeps_state or bool(gate.stop_on)
+        settings, policy = audit.settings, audit.settings.gate.policy
+        self.follows_state = bool(settings.log or policy.keeps_state or policy.stop_on)
         """Whether results and turns without calls make any difference."""
-        self._audit, self._id, self._file = audit, encodable(str(id)), encodable(audit.file)
-        labels = {"transcript": self._file} if audit.is_logged else None
-        self._rollout = gate.rollout(self._id, context={**audit.context, **(context or {})}, labels=labels)
-        self._needs_time, self._is_timed = audit.is_logged or gate.policy.reads_time, False
+        self._follows_executes = self.follows_state or audit.report is not None
+        self._audit, self._policy, self._id = audit, policy, encodable(str(id))
+        self._rollout = settings.gate.rollout(
+            self._id,
+            context={**settings.context, **context} if context else settings.context,
+            labels=labels_for(audit.file) if settings.log else None,
+        )
+        self._needs_time, self._is_timed = bool(settings.log or policy.reads_time), False
         self._turns = 0
         self._has_diverged = False
         self._open: deque[_Open] = deque()
         self._by_id: dict[tuple[str, str], _Open] = {}
         self._last_turn: dict[str, list[_Open]] = {}
+
+    def take(self, event: Turn | Result) -> None:
+        """Decide a turn or note a result. One that cannot be read is counted and skipped."""
+        try:
+            if isinstance(event, Turn):
+                self.turn(event)
+            elif self._open:
+                self._result(event)
+        except UNUSABLE as error:
+            self._audit.skip(error)
 
     def turn(self, turn: Turn) -> Response:
         """Decide a turn, and return its facts.
@@ -109,35 +157,65 @@ class AuditedRollout:
             ResponseError: It is no response.
             PolicyError: Its request's tools cannot be read.
         """
-        policy, tally = self._audit.gate.policy, self._audit.tally
-        response = normalize(turn.source, request=turn.request, format=turn.format, stop_reasons=policy.stop_reasons)
-        # A stream that lacks its end was cut. A stored body that lacks a stop reason only did not keep it.
-        is_blind = not response.raw_stop and response.stop in _NO_SIGN and isinstance(turn.source, dict)
-        if is_blind:
-            response.stop = "end"
-        if turn.time:
-            self.set_clock(turn.time)
-        if policy.reads_time and not self._is_timed:
-            tally.untimed_turns += 1
-        verdict = self._rollout.decide(
-            response, request=turn.request, context=turn.context, conversation=turn.conversation
+        request, tally = turn.request, self._audit.tally
+        limit = (request and request.max_tokens) or self._audit.settings.max_tokens
+        response = normalize(
+            turn.source, request=request, max_tokens=limit, format=turn.format, stop_reasons=self._policy.stop_reasons
         )
-        # The request's token limit may still have shown a cut.
-        stop = None if is_blind and verdict.response.stop == "end" else verdict.response.stop
-        self.count_turn(is_blind=stop is None)
-        if stop is None and response.calls:
-            tally.blind_turns_with_calls += 1
+        stop: Stop | None = response.stop
+        # A stream that lacks its end was cut. A stored body that lacks a stop reason only did not keep it.
+        if not response.raw_stop and stop in _NO_SIGN and isinstance(turn.source, dict):
+            response.stop = "end"
+            if limit:
+                response = normalize(response, max_tokens=limit)
+            stop = None if response.stop == "end" else response.stop
 
+        if self._needs_time:
+            self.set_clock(turn.time)
+            if self._policy.reads_time and not self._is_timed:
+                tally.untimed_turns += 1
+        decisions: Sequence[Decision] = ()
+        if response.calls or response.announced or self.follows_state:
+            verdict = self._rollout.decide(
+                response, request=request, context=turn.context, conversation=turn.conversation
+            )
+            decisions = verdict.decisions
+
+        self.count_turn(stop, len(decisions), is_measured=bool(limit) and response.output_tokens is not None)
+        if self._open:
+            self._report(keep=_MAX_OPEN_CALLS)
+        self._follow(turn, response, decisions, stop)
+        return response
+
+    def count_turn(self, stop: Stop | None = None, calls: int = 0, is_measured: bool = False) -> None:
+        """Count a turn. Unless the rollout `follows_state`, this is all that a turn of plain text needs."""
+        tally = self._audit.tally
+        if not self._turns:
+            tally.rollouts += 1
+        self._turns += 1
+        tally.turns += 1
+        tally.calls += calls
+        if stop is None:
+            tally.blind_turns += 1
+            tally.blind_turns_with_calls += calls > 0
+        elif stop == "end" and not is_measured:
+            tally.unmeasured_turns += 1
+            tally.unmeasured_turns_with_calls += calls > 0
+
+    def _follow(self, turn: Turn, response: Response, decisions: Sequence[Decision], stop: Stop | None) -> None:
+        """Wait for the results of a turn's calls, unless nobody will ask whether they ran."""
+        if not (self._follows_executes or self._open or any(one.action != "execute" for one in decisions)):
+            return
         opened = self._last_turn[turn.conversation] = []
-        file = self._file if turn.file is None else encodable(turn.file)
+        file = encodable(turn.file or self._audit.file)
         # An ask's call has another id if the server used its own before, so ids are taken from the response.
-        for call, decision in zip(response.calls, verdict.decisions, strict=True):
+        for call, decision in zip(response.calls, decisions, strict=True):
             finding = Finding(
                 file=file,
                 line=turn.line,
                 rollout=self._id,
                 turn=self._turns,
-                tool=_masked_name(call.name, policy.version.redact),
+                tool=_masked_name(call.name, self._policy.version.redact),
                 call_id=call.id,
                 action=decision.action,
                 rule=decision.rule,
@@ -147,29 +225,12 @@ class AuditedRollout:
                 ran=False,
                 diverged=self._has_diverged,
             )
-            if decision.action != "execute":
-                args = arrived(call.raw) if call.args is None and call.raw else call.args
-                # Masking a message is slow, and only a full report shows it.
-                message = decision.message if self._audit.report else None
-                masked = mask_call(args, None, message, policy.version.redact)
-                finding.args, finding.message = None if args is None else masked.args, masked.message
-            opened.append(one := _Open(finding, decision, (turn.conversation, call.id), call.syntax == "lost"))
-            self._by_id[one.key] = one
+            key = turn.conversation, call.id
+            self._by_id[key] = _Open(finding, decision, decision.message, key, is_answered=call.syntax == "lost")
+            opened.append(self._by_id[key])
         self._open += opened
-        self._report(keep=_MAX_OPEN_CALLS)
-        return response
 
-    def count_turn(self, is_blind: bool) -> None:
-        """Count a turn. Unless the rollout `follows_state`, this is all that a turn of plain text needs."""
-        tally = self._audit.tally
-        if not self._turns:
-            tally.rollouts += 1
-        self._turns += 1
-        tally.turns += 1
-        if is_blind:
-            tally.blind_turns += 1
-
-    def result(self, result: Result) -> None:
+    def _result(self, result: Result) -> None:
         """Take a call's result. One that belongs to no open call is ignored."""
         if (opened := self._answered_by(result)) is None:
             return
@@ -177,7 +238,7 @@ class AuditedRollout:
         decision, finding = opened.decision, opened.finding
         finding.ran = _ran(result, decision)
         if finding.action in ("reject", "stop"):
-            self._has_diverged = self._has_diverged or (finding.ran and self._audit.gate.policy.keeps_state)
+            self._has_diverged = self._has_diverged or (finding.ran and self._policy.keeps_state)
         elif self.follows_state:
             self.set_clock(result.time)
             self._tell_rollout(decision, result, finding.ran)
@@ -212,9 +273,20 @@ class AuditedRollout:
             one = calls.popleft()
             if self._by_id.get(one.key) is one:
                 del self._by_id[one.key]
-            audit.tally.add(one.finding)
+            if one.finding.action != "execute":
+                is_example = audit.tally.add(one.finding)
+                # Masking is slow, so it is done only for what will be shown.
+                if is_example or audit.report:
+                    self._describe(one)
             if audit.report:
                 audit.report(one.finding)
+
+    def _describe(self, one: _Open) -> None:
+        finding, call, message = one.finding, one.decision.call, one.message
+        args = arrived(call.raw) if call.args is None and call.raw else call.args
+        masked = mask_call(args, None, message, self._policy.version.redact)
+        finding.args = None if args is None else masked.args
+        finding.message = masked.message and encodable(masked.message)
 
     def set_clock(self, stamp: object) -> None:
         """Go on at this time, given as `Turn.time` is. Rules and the decision log then see it as the present."""
@@ -223,7 +295,7 @@ class AuditedRollout:
 
 
 @lru_cache(maxsize=256)
-def _masked_name(name: str, redact: tuple[str, ...]) -> str:
+def _masked_name(name: str, redact: frozenset[str]) -> str:
     """A server's parser may leave a call's arguments in its name."""
     return str(mask_call({"tool": name}, redact=redact).args["tool"])
 

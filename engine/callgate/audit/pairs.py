@@ -1,12 +1,14 @@
 """Logged pairs of request and response. A call's result is in a later request, which is how pairs are joined."""
 
 import os
+from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import msgspec
 
-from callgate.audit.history import from_column, read_history, text_turn
+from callgate.audit.history import from_column, read_history, start_of_last_turn, text_turn
 from callgate.audit.judging import Audit, AuditedRollout, Result, Turn
 from callgate.formats import Request, normalize, read_request, result_text
 from callgate.formats.envelope import Document, parse
@@ -16,6 +18,7 @@ from callgate.model import Response, ResponseError
 
 _ID_KEYS = ("rollout", "rollout_id", "session_id", "conversation_id")
 _MAX_OPEN = 4096
+_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def holds_pair(document: Document) -> bool:
@@ -34,7 +37,7 @@ class _Mark(NamedTuple):
     ids: tuple[str, ...]
     arguments: int
     depth: int
-    """How many turns came before it."""
+    """How many messages came before it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -52,7 +55,7 @@ class Pairs:
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
-        self._open: dict[_Conversation, list[object]] = {}
+        self._open: OrderedDict[_Conversation, list[object]] = OrderedDict()
         """Each with its keys in `_found`, and the one that has been quiet longest first."""
         self._found: dict[object, dict[_Conversation, None]] = {}
 
@@ -62,35 +65,36 @@ class Pairs:
         Raises:
             ResponseError: Its request or its response cannot be read.
         """
-        body = _request_body(record.get("request", record))
-        messages = _messages(body)
-        events = list(read_history(messages))
-        if events and isinstance(events[-1], str) and messages[-1].get("role") == "assistant":
-            events.pop()  # The client has written the first words of the response.
-        turns = [position for position, event in enumerate(events) if not isinstance(event, Result)]
-        opening = _opening(messages)
+        body = request_body(record)
+        messages = messages_of(body)
+        if messages and messages[-1].get("role") == "assistant" and isinstance(next(read_history(messages[-1:])), str):
+            messages = messages[:-1]  # The client has written the first words of the response.
+        opening, start = hash(opening_of(messages)), start_of_last_turn(messages)
+        events = read_history(messages[start:])
         shown = None
-        if turns:
-            last = event if isinstance(event := events[turns[-1]], Turn) else text_turn(str(event))
-            shown = _mark(normalize(last.source, format=last.format), opening, len(turns) - 1)
+        if start is not None:
+            last = event if isinstance(event := next(events), Turn) else text_turn(str(event))
+            shown = _mark(normalize(last.source, format=last.format), opening, start)
+        results = [event for event in events if isinstance(event, Result)]
 
-        name = next((str(record[key]) for key in _ID_KEYS if isinstance(record.get(key), str | int)), None)
+        name = name_of(record)
         conversation = self._continued(name, body.get("previous_response_id"), shown)
         if conversation is None:
             context = record["context"] if isinstance(record.get("context"), dict) else None
             id = name or f"{os.path.basename(self._audit.file)}:{line}"
             conversation = _Conversation(AuditedRollout(self._audit, id, context), name)
-            if (shown or body.get("previous_response_id")) and self._audit.gate.policy.keeps_state:
+            if (shown or body.get("previous_response_id")) and self._audit.settings.gate.policy.keeps_state:
                 self._audit.tally.partial_rollouts += 1
         elif shown is None or shown != conversation.before or shown == conversation.last:
-            _give_results(conversation, shown, events[turns[-1] + 1 :] if turns else events)
+            _give_results(conversation, shown, results)
         conversation.before, conversation.last = shown, None
 
         try:
-            source = _response(record["response"])
-            stamp = record.get("timestamp") or record.get("time") or _field(source, "created", "created_at")
+            source = response_body(record)
+            stamp = record.get("timestamp") or record.get("time") or field_of(source, "created", "created_at")
             response = conversation.rollout.turn(Turn(source, _facts(body), line=line, time=stamp))
-            conversation.last, conversation.response_id = _mark(response, opening, len(turns)), _field(source, "id")
+            conversation.last = _mark(response, opening, len(messages))
+            conversation.response_id = field_of(source, "id")
         finally:
             self._keep(conversation)
 
@@ -111,7 +115,8 @@ class Pairs:
         # The client changed the turn, as by mending cut arguments, or dropped some before it; or this is a retry.
         alike = [(one, one.last) for one in self._found.get(shown.place, ()) if one.last]
         return (
-            next((one for one, last in alike if last.arguments == shown.arguments), None)
+            next((one for one, last in alike if (last.ids, last.arguments) == (shown.ids, shown.arguments)), None)
+            or next((one for one, last in alike if last.arguments == shown.arguments), None)
             or next((one for one, last in alike if last.ids == shown.ids), None)
             or next(iter(self._found.get(("retry", shown), ())), None)
         )
@@ -137,25 +142,42 @@ class Pairs:
                 del self._found[key]
 
 
-def _give_results(conversation: _Conversation, shown: _Mark | None, events: list[Turn | Result | str]) -> None:
+def _give_results(conversation: _Conversation, shown: _Mark | None, results: list[Result]) -> None:
+    """The client may have given the calls ids of its own."""
     last = conversation.last
     is_same_turn = shown and last and shown.place == last.place
     own_ids: dict[object, str] = dict(zip(shown.ids, last.ids, strict=False)) if shown and last and is_same_turn else {}
-    for event in events:
-        if isinstance(event, Result):
-            conversation.rollout.result(
-                msgspec.structs.replace(event, call_id=own_ids.get(event.call_id, event.call_id))
-            )
+    for result in results:
+        result.call_id = own_ids.get(result.call_id, result.call_id)
+        conversation.rollout.take(result)
 
 
 def _mark(response: Response, opening: int, depth: int) -> _Mark:
-    calls = [call for call in response.calls if call.syntax != "lost"]
-    said = tuple(call.name for call in calls) or response.text.strip()
-    arguments = msgspec.json.encode([call.args for call in calls], order="sorted")
-    return _Mark((opening, hash(said)), tuple(call.id for call in calls), hash(arguments), depth)
+    names, ids, arguments = [], [], []
+    for call in response.calls:
+        if call.syntax != "lost":
+            names.append(call.name)
+            ids.append(call.id)
+            arguments.append(call.args)
+    said = tuple(names) or response.text.strip()
+    return _Mark((opening, hash(said)), tuple(ids), hash(_canonical(arguments)), depth)
 
 
-def _request_body(request: object) -> Document:
+def name_of(record: Document) -> str | None:
+    """The id of the rollout, if the logger put one beside the pair."""
+    for key in _ID_KEYS:
+        if key in record and isinstance(record[key], str | int):
+            return str(record[key])
+    return None
+
+
+def request_body(record: Document) -> Document:
+    """The body of a pair's request, which may have been logged with its headers, or as text.
+
+    Raises:
+        ResponseError: It is no JSON object.
+    """
+    request = record.get("request", record)
     if isinstance(request, dict) and "body" in request:
         request = request["body"]
     try:
@@ -167,8 +189,9 @@ def _request_body(request: object) -> Document:
     return request
 
 
-def _response(response: Any) -> Any:
-    """The body of a response, which may have been logged with its status and headers, or as text."""
+def response_body(record: Document) -> Any:
+    """The body of a pair's response, which may have been logged in the same ways."""
+    response = record["response"]
     body = response["body"] if isinstance(response, dict) and "body" in response else response
     return (from_column(body) or body) if isinstance(body, str) and body.startswith("{") else body
 
@@ -179,17 +202,21 @@ def _facts(body: Document) -> Request:
     return request if request.tools else replace(request, tools=None)
 
 
-def _messages(body: Document) -> list[Document]:
+def messages_of(body: Document) -> list[Document]:
+    """A request's history."""
     messages = body.get("messages") or body.get("input") or body.get("contents") or []
     return [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
 
 
-def _opening(messages: list[Document]) -> int:
-    """A hash of what the user said first. Clients move cache marks from one request to the next, so it is of text."""
-    first = next((message for message in messages if message.get("role") == "user"), {})
-    content = first.get("content") or first.get("parts") or ""
-    return hash(result_text(content) if isinstance(content, str | list) else json_text(content))
+def opening_of(messages: Iterable[Document]) -> str:
+    """What the user said first, as text, since clients move cache marks from one request to the next."""
+    for message in messages:
+        if message.get("role") == "user":
+            content = message.get("content") or message.get("parts") or ""
+            return result_text(content) if isinstance(content, str | list) else json_text(content)
+    return ""
 
 
-def _field(source: object, *keys: str) -> Any:
+def field_of(source: object, *keys: str) -> Any:
+    """The first of these fields that a body has. A stream's text has none."""
     return next(filter(None, map(source.get, keys)), None) if isinstance(source, dict) else None

@@ -1,27 +1,29 @@
-"""Running an audit's jobs on every core, with their output in the order of the input."""
+"""Running an audit's jobs on every core, with their output in the order of the jobs."""
 
+import gc
 import json
 import os
+import re
 import signal
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from multiprocessing import get_context
 from multiprocessing.sharedctypes import Synchronized
 from shutil import copyfileobj
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO
 
 import msgspec
 
+from callgate.audit.files import find_files, size_of, unread
 from callgate.audit.findings import Finding, Tally
-from callgate.audit.jobs import Job, find_files, jobs_for, unread
-from callgate.audit.judging import Audit
-from callgate.audit.lines import BLOCK_BYTES
-from callgate.gate import Gate
+from callgate.audit.forks import EarlierTurns
+from callgate.audit.jobs import JOB_BYTES, Job, Transcript, identify, jobs_for
+from callgate.audit.judging import Audit, Settings
+from callgate.audit.log import remove_earlier_audits
 from callgate.trace.drops import dropped
 
 Progress = Callable[[int, int], None]
@@ -29,25 +31,15 @@ Progress = Callable[[int, int], None]
 
 _PROGRESS_SECONDS = 0.1
 _JOBS_FOR_EACH_CORE = 4
-_encode = json.JSONEncoder(separators=(",", ":")).encode
-"""It writes only ASCII, so that no control or direction mark of a model's reaches a terminal."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Settings:
-    gate: Gate
-    context: Mapping[str, Any]
-    is_logged: bool
-    show: int
+_OBJECTS_BETWEEN_COLLECTIONS = 5000
+_NOT_ASCII = re.compile(rb"[\x7f-\xff]+")
+_encode = msgspec.json.Encoder().encode
 
 
 def audit_files(
     paths: Iterable[str],
-    gate: Gate,
+    settings: Settings,
     *,
-    context: Mapping[str, Any],
-    is_logged: bool,
-    show: int,
     cores: int | None = None,
     output: BinaryIO | None = None,
     progress: Progress | None = None,
@@ -56,91 +48,109 @@ def audit_files(
 
     Args:
         paths: Files, and folders to search.
-        gate: What decides. It must have no store.
-        context: What rules read as `context`, under what a transcript itself says.
-        is_logged: Whether the gate has a log, which then needs every turn and result.
-        show: How many examples to keep.
+        settings: What decides, and how.
         cores: How many processes to use at most. By default there is one for each core.
         output: Gets each `Finding` as a line of JSON.
         progress: Called now and then.
 
     Raises:
-        OSError: A path does not exist. A file that cannot be read is only noted in the totals.
+        OSError: A path does not exist, or the log cannot be changed. A file that cannot be read is only noted.
     """
-    total = Tally(show)
-    files = find_files(paths, total.unread)
-    size = sum(map(_size, files))
-    if gate.policy.shares_counters or size < BLOCK_BYTES // 4:
+    total = Tally(settings.show)
+    transcripts = []
+    for path in find_files(paths, total.unread):
+        try:
+            transcripts.append(identify(path))
+        except OSError as error:
+            total.unread.append(unread(path, error))
+    if settings.log:
+        total.replaced_records = remove_earlier_audits(settings.log, (one.path for one in transcripts))
+
+    size = sum(size_of(one.path) for one in transcripts)
+    if settings.gate.policy.shares_counters or size < JOB_BYTES // 4:
         # Counters that span rollouts live in one process, and little work is not worth another.
         cores = 1
     cores = cores or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-    settings = _Settings(gate, context, is_logged, show)
-    show_progress = progress or (lambda done, size: None)
+
+    def show_progress(done: int) -> None:
+        if progress:
+            progress(done, size)
+
     if cores == 1:
-        _run_here(files, settings, total, output, lambda done: show_progress(done, size))
+        _run_here(transcripts, settings, total, output, show_progress)
     else:
-        _run_in_pool(files, settings, total, output, lambda done: show_progress(done, size), cores)
+        _run_in_pool(transcripts, settings, total, output, show_progress, cores)
     return total
-
-
-def _size(path: str) -> int:
-    with suppress(OSError):
-        return os.path.getsize(path)
-    return 0
-
-
-def _jobs(files: list[str], total: Tally, cores: int, advance: Callable[[int], None]) -> Iterator[Job]:
-    for path in files:
-        try:
-            yield from jobs_for(path, cores, advance)
-        except OSError as error:
-            total.unread.append(unread(path, error))
-            advance(_size(path))
 
 
 class _OutputError(Exception):
     """Carries an `OSError` of the output past the readers, who would take it for the transcript's."""
 
 
-def _run(job: Job, settings: _Settings, output: BinaryIO | None, advance: Callable[[int], None]) -> Tally:
-    def report(finding: Finding) -> None:
-        try:
-            cast(BinaryIO, output).write(_encode(msgspec.to_builtins(finding)).encode() + b"\n")
-        except OSError as error:
-            raise _OutputError(error) from None
-
-    tally, lost = Tally(settings.show), dropped().get("log", 0)
-    audit = Audit(
-        settings.gate, settings.context, settings.is_logged, job.file, tally, report if output else None, advance
-    )
+def _write(output: BinaryIO, finding: Finding) -> None:
+    """It writes only ASCII, so that no control or direction mark of a model's reaches a terminal."""
     try:
-        job.work(audit)
-    except _OutputError as error:
-        raise error.args[0] from None
+        output.write(_NOT_ASCII.sub(_escaped, _encode(finding)) + b"\n")
     except OSError as error:
-        tally.unread.append(unread(job.file, error))
-    if job.starts_file and (tally.turns or not tally.unread):
-        tally.files += 1
-    tally.lost_records = dropped().get("log", 0) - lost
-    return tally
+        raise _OutputError(error) from None
+
+
+def _escaped(characters: re.Match[bytes]) -> bytes:
+    return json.dumps(characters[0].decode())[1:-1].encode()
+
+
+def _run(job: Job, settings: Settings, output: BinaryIO | None, advance: Callable[[int], None]) -> Tally:
+    total, lost = Tally(settings.show), dropped().get("log", 0)
+    report = partial(_write, output) if output else None
+    earlier = EarlierTurns() if len(job.files) > 1 else None
+    for file in job.files:
+        tally = Tally(settings.show)
+        try:
+            with _rare_collections():
+                job.work(Audit(settings, file, tally, report, advance, earlier))
+        except _OutputError as error:
+            raise error.args[0] from None
+        except OSError as error:
+            tally.unread.append(unread(file, error))
+        if job.starts_file and (tally.turns or not tally.unread):
+            tally.files += 1
+        total.merge(tally)
+    total.lost_records = dropped().get("log", 0) - lost
+    return total
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """One decoded line has about as many objects as start a collection by default, and none of them is garbage."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _run_here(
-    files: list[str], settings: _Settings, total: Tally, output: BinaryIO | None, progress: Callable[[int], None]
+    transcripts: list[Transcript],
+    settings: Settings,
+    total: Tally,
+    output: BinaryIO | None,
+    progress: Callable[[int], None],
 ) -> None:
     done = 0
 
     def advance(size: int) -> None:
         nonlocal done
-        progress(done := done + size)
+        done += size
+        progress(done)
 
-    for job in _jobs(files, total, 1, advance):
+    for job in jobs_for(transcripts, 1, advance, total.unread):
         total.merge(_run(job, settings, output, advance))
 
 
 def _run_in_pool(
-    files: list[str],
-    settings: _Settings,
+    transcripts: list[Transcript],
+    settings: Settings,
     total: Tally,
     output: BinaryIO | None,
     progress: Callable[[int], None],
@@ -166,7 +176,7 @@ def _run_in_pool(
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="callgate-")) if output else None
         pool = ProcessPoolExecutor(cores, processes, _start_worker, (settings, done))
         stack.callback(pool.shutdown, cancel_futures=True)
-        for number, job in enumerate(_jobs(files, total, cores, partial(_add, done))):
+        for number, job in enumerate(jobs_for(transcripts, cores, partial(_add, done), total.unread)):
             spool = folder and os.path.join(folder, str(number))
             running.append((pool.submit(_run_in_worker, job, spool), spool))
             if len(running) > _JOBS_FOR_EACH_CORE * cores:
@@ -175,10 +185,10 @@ def _run_in_pool(
             finish_oldest()
 
 
-_worker: "tuple[_Settings, Synchronized[int]]"
+_worker: "tuple[Settings, Synchronized[int]]"
 
 
-def _start_worker(settings: _Settings, done: "Synchronized[int]") -> None:
+def _start_worker(settings: Settings, done: "Synchronized[int]") -> None:
     global _worker
     _worker = settings, done
     # On Ctrl-C a worker ends at once and in silence.

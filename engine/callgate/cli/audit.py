@@ -5,13 +5,14 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from callgate.audit import Finding, Tally, audit_files
+from callgate.audit import Finding, Settings, Tally, audit_files
 from callgate.cli import BAD_INPUT
-from callgate.cli.options import LogFolder, read_context, read_tools
+from callgate.cli.options import read_context, read_tools
 from callgate.cli.output import complain, counted, safe, say, table
 from callgate.gate import Gate
 
@@ -27,7 +28,13 @@ def audit(
         str | None, typer.Option(metavar="FILE", help="Tool definitions, for transcripts that hold none.")
     ] = None,
     context: Annotated[str, typer.Option(metavar="JSON", help="What rules read as `context`.")] = "{}",
-    log: LogFolder = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The token limit, for transcripts that hold none.")
+    ] = None,
+    log: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write to the decision log in DIR, replacing earlier audits of these files."),
+    ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each call as a line of JSON. The summary goes to standard error.")
     ] = False,
@@ -41,12 +48,10 @@ def audit(
 ) -> int:
     """Decide stored transcripts, and show which calls would have been refused, and which of those ran."""
     gate = Gate(policy, tools=None if tools is None else read_tools(tools), log=log, silent=log is None)
-    given = read_context(context)
+    settings = Settings(gate, read_context(context), max_tokens, log, show)
     with _progress_bar(sys.stderr.isatty() and not (as_json and sys.stdout.isatty())) as progress:
         output = sys.stdout.buffer if as_json else None
-        tally = audit_files(
-            paths, gate, context=given, is_logged=bool(log), show=show, cores=jobs, output=output, progress=progress
-        )
+        tally = audit_files(paths, settings, cores=jobs, output=output, progress=progress)
     sys.stdout.flush()
 
     if not tally.turns:
@@ -115,6 +120,16 @@ def _notes(tally: Tally) -> Iterator[str]:
             f"A cut could not be seen in {counted(tally.blind_turns, 'turn')} "
             f"({tally.blind_turns_with_calls:,} with calls), for lack of a stop reason."
         )
+    if tally.unmeasured_turns:
+        yield (
+            f"A cut under a normal stop could not be seen in {counted(tally.unmeasured_turns, 'turn')} "
+            f"({tally.unmeasured_turns_with_calls:,} with calls), for lack of a token limit or count. "
+            "--max-tokens gives the limit."
+        )
+    if tally.copied_turns:
+        yield f"Passed over {counted(tally.copied_turns, 'turn')} that one session copied from another."
+    if tally.replaced_records:
+        yield f"Replaced {counted(tally.replaced_records, 'record')} of an earlier audit of these files in the log."
     if tally.diverged:
         yield (
             f"Of the calls above, {tally.diverged:,} came after a refused call that ran. "
