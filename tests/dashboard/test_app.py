@@ -168,3 +168,11 @@ def test_a_formula_stays_text_in_the_csv(tmp_path, site, name):
     [row] = table(site(tmp_path).get("/export.csv"))
     assert row["tool"] == row["label.note"] == f"'{name}"
     assert json.loads(row["args"]) == {"text": 'a,"b"\r\n;=1'}
+
+
+def test_a_script_that_keeps_cookies_uses_the_plain_paths(site, tmp_path):
+    client = site(tmp_path)
+    del client.headers["Authorization"]
+    assert client.get("/decisions").status_code == 403
+    assert client.get("/?token=t&tool=bash").url == "http://localhost/?tool=bash"
+    assert client.get("/decisions").status_code == 200

@@ -1,7 +1,9 @@
 """An open page while the log grows, in headless Chromium: who may open it, and what an update leaves alone."""
 
 import re
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
@@ -34,6 +36,71 @@ def test_only_the_printed_address_opens_the_dashboard(page, serve, log):
 
     page.context.clear_cookies()
     expect(page.locator("#live")).to_have_text("Locked")
+
+
+@pytest.fixture
+def neighbour():
+    """Another local server: its address, and the headers of each request that it got."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.headers)
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(b"<h1>Another server</h1>")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}", requests
+        server.shutdown()
+
+
+def test_another_local_server_gets_neither_the_cookie_nor_its_path(page, visit, neighbour):
+    address, requests = neighbour
+    visit("/decisions?tool=tick")
+    [cookie] = page.context.cookies()
+    assert cookie["path"] not in page.url
+    with page.expect_navigation():
+        page.evaluate("address => location.assign(address)", address)
+    for path in "/approvals", "/static/", "/~/":
+        page.goto(address + path)
+    assert len(requests) >= 4
+    assert [headers for headers in requests if headers["Cookie"] or cookie["path"] in str(headers)] == []
+    assert page.evaluate("localStorage.length + document.cookie.length") == 0
+
+
+def test_a_plain_url_a_reload_and_the_way_back_all_work_once_signed_in(page, visit, log):
+    gate = rejecting_gate(log)
+    for n in range(60):
+        gate.decide_call("bash", {"n": n})
+    visit()
+    address = f"{page.url}decisions?tool=bash"
+    page.goto(address)
+    expect(page.locator(".entries tbody tr")).to_have_count(60)
+    page.reload()
+    expect(page.locator(".entries tbody tr")).to_have_count(60)
+    expect(page).to_have_url(address)
+
+    page.locator(".entries a.open").last.click()
+    expect(page).to_have_url(re.compile(r":\d+/decisions/[\w-]+$"))
+    page.go_back()
+    expect(page.locator(".entries a.open").last).to_be_in_viewport()
+    expect(page).to_have_url(address)
+
+
+def test_every_link_and_form_stays_where_the_cookie_is_valid(page, visit, log):
+    rejecting_gate(log).decide_call("bash", {})
+    visit()
+    [cookie] = page.context.cookies()
+    for link in "text=Approvals", "text=Decisions", ".entries a.open", "#rollout", ".brand", "text=text and changes":
+        targets = page.locator("a, form").evaluate_all(
+            "all => all.map(one => one.getAttribute('href') ?? one.getAttribute('action'))"
+        )
+        assert [target for target in targets if not target.startswith((cookie["path"], "#"))] == []
+        with page.expect_navigation():
+            page.locator(link).first.click()
 
 
 def test_an_update_keeps_typed_text_focus_folds_and_sideways_scroll(page, visit, log):
@@ -124,7 +191,7 @@ def test_nothing_overflows_a_phone(page, visit, log, store, width, scheme):
     for path in ("/approvals", "/", f"/?tool={tool}", "/decisions", "/by/tool", f"/decisions/{decision.id}"):
         visit(path)
         check()
-    for link in ("#rule a[href^='/policies']", "#rollout"):
+    for link in ("#rule a[href*='/policies/']", "#rollout"):
         visit(f"/decisions/{decision.id}")
         page.locator(link).click()
         check()

@@ -3,6 +3,7 @@
 import getpass
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from urllib.parse import parse_qsl
@@ -75,7 +76,6 @@ class _Site:
         self._index, self._approvals = index, waiting
         self._form_key = access.new_secret()
         """Only our own pages hold it, so no other site can send an answer in a signed-in browser's name."""
-        self._templates = environment()
         self._lock = Lock()
 
     def handler(self, page: Page) -> Callable[[Request], Response]:
@@ -84,8 +84,8 @@ class _Site:
             with self._lock:
                 self._index.refresh()
                 if page in (pages.overview, pages.decisions) and self._index.is_empty():
-                    return self._render("empty", visit, {"exists": self._index.root.exists()})
-                return self._render(page.__name__, visit, page(self._index, visit))
+                    return self._render(request, "empty", visit, {"exists": self._index.root.exists()})
+                return self._render(request, page.__name__, visit, page(self._index, visit))
 
         return handle
 
@@ -101,30 +101,31 @@ class _Site:
                 "approver": request.query_params.get("by") or _own_name(),
                 "done": _ANSWERS.get(request.query_params.get("done", "")),
             }
-            return self._render("approvals", pages.Visit(View()), variables)
+            return self._render(request, "approvals", pages.Visit(View()), variables)
 
     async def answer(self, request: Request) -> Response:
         form = dict(parse_qsl((await request.body()).decode(errors="replace")))
-        return await run_in_threadpool(self._take_answer, form, access.is_from_own_page(request))
+        return await run_in_threadpool(self._take_answer, request, form)
 
-    def _take_answer(self, form: dict[str, str], is_own: bool) -> Response:
-        if not (is_own and access.is_secret(form.get("key"), self._form_key)):
-            return self._unanswered("It did not come from this dashboard's page, or that page is out of date.", 403)
+    def _take_answer(self, request: Request, form: dict[str, str]) -> Response:
+        unanswered = partial(self._unanswered, request)
+        if not (access.is_from_own_page(request) and access.is_secret(form.get("key"), self._form_key)):
+            return unanswered("It did not come from this dashboard's page, or that page is out of date.", 403)
         answer, by = form.get("answer"), form.get("by", "").strip()
         if answer not in _ANSWERS or not by:
-            return self._unanswered("An answer is `approve` or `deny`, and needs your name.", 400)
+            return unanswered("An answer is `approve` or `deny`, and needs your name.", 400)
         try:
             self._approvals.record(form.get("ask", ""), answer == "approve", by, form.get("reason", "").strip() or None)
         except StoreError as error:
-            return self._unanswered(str(error), 503)
+            return unanswered(str(error), 503)
         except ValueError:
-            return self._unanswered("This ask no longer waits: somebody answered first, or its agent went on.", 409)
+            return unanswered("This ask no longer waits: somebody answered first, or its agent went on.", 409)
         # The next answer is this person's too, and must not fall back to the name of the server's account.
-        return RedirectResponse(url("/approvals", done=answer, by=by), 303, _HEADERS)
+        return RedirectResponse(url(f"{access.base_of(request)}/approvals", done=answer, by=by), 303, _HEADERS)
 
-    def _unanswered(self, message: str, status: int) -> Response:
+    def _unanswered(self, request: Request, message: str, status: int) -> Response:
         with self._lock:
-            return self._render("unanswered", pages.Visit(View()), {"message": message}, status)
+            return self._render(request, "unanswered", pages.Visit(View()), {"message": message}, status)
 
     def export(self, request: Request) -> Response:
         view = _visit(request).view
@@ -149,17 +150,20 @@ class _Site:
         return f"{self._index.version}.{inbox.version}"
 
     def locked(self) -> Response:
-        return HTMLResponse(self._templates.get_template("locked.html").render(), 403, _HEADERS)
+        return HTMLResponse(environment("").get_template("locked.html").render(), 403, _HEADERS)
 
     def problem(self, request: Request, error: Exception) -> Response:
         message = "There is no such page." if isinstance(error, HTTPException) else str(error)
         status = 400 if isinstance(error, ViewError) else 404
         with self._lock:
-            return self._render("problem", pages.Visit(View()), {"message": message}, status)
+            return self._render(request, "problem", pages.Visit(View()), {"message": message}, status)
 
-    def _render(self, name: str, visit: pages.Visit, variables: pages.Variables, status: int = 200) -> Response:
+    def _render(
+        self, request: Request, name: str, visit: pages.Visit, variables: pages.Variables, status: int = 200
+    ) -> Response:
         inbox = variables.get("inbox", self._approvals.inbox)
-        html = self._templates.get_template(f"{name}.html").render(
+        template = environment(access.base_of(request)).get_template(f"{name}.html")
+        html = template.render(
             variables,
             page=name,
             visit=visit,

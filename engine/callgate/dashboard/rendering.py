@@ -6,6 +6,7 @@ import re
 import shlex
 import time
 from datetime import date, datetime, timedelta
+from functools import cache
 from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader
@@ -19,7 +20,9 @@ _NOT_PLAIN = re.compile(r"[^\n\t -~]+")
 _LOSS = re.compile(f"{re.escape(MASK)}|{re.escape(MASKED_CODE)}|{re.escape(CUT)}")
 
 
-def environment() -> Environment:
+@cache
+def environment(base: str) -> Environment:
+    """The templates, whose links start with `base`."""
     templates = Environment(
         loader=PackageLoader("callgate.dashboard"),
         autoescape=True,
@@ -47,7 +50,8 @@ def environment() -> Environment:
         segment=lambda value: quote(str(value), safe=""),
     )
     templates.globals.update(
-        url=url,
+        base=base,
+        url=lambda path, *shown, **more: url(base + path, *shown, **more),
         title=view.title,
         axis_top=timeline.axis_top,
         OUTCOMES=view.OUTCOMES,
@@ -59,6 +63,7 @@ def environment() -> Environment:
 
 
 def url(path: str, shown: view.View | None = None, **more: object) -> str:
+    """The path with a query: the filters of the view `shown`, and those of `more` that are not None."""
     options = urlencode({name: value for name, value in more.items() if value is not None})
     query = "&".join(part for part in (shown.query if shown else "", options) if part)
     return f"{path}?{query}" if query else path

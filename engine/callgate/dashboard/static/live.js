@@ -60,8 +60,9 @@ function patch(page) {
   document.title = page.title;
 }
 
-async function get(url) {
-  const response = await fetch(url);
+// `base` and `plainUrl` are those of base.js.
+async function get(path) {
+  const response = await fetch(base + path);
   connection = response.status === 403 ? "Locked" : response.status >= 500 ? "Offline" : "Live";
   return response.text();
 }
@@ -70,7 +71,7 @@ async function update() {
   const main = document.querySelector("main");
   const unchanged = (await get("/version")) === main.dataset.version && !("ages" in main.dataset);
   if (unchanged || state() !== "Live") return;
-  const page = new DOMParser().parseFromString(await get(location.href), "text/html");
+  const page = new DOMParser().parseFromString(await get(plainUrl()), "text/html");
   if (state() === "Live") patch(page);
 }
 
