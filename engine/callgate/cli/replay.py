@@ -24,11 +24,14 @@ def replay(
     policy: Annotated[str, typer.Option(metavar="FILE", help="The policy to try: a file or a pack.")],
     stop_on: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Stop on these, in place of what the logged gates were given. Repeatable."),
+        typer.Option(
+            metavar="NAME",
+            help='Stop on these, in place of what the logged gates were given. "" means none. Repeatable.',
+        ),
     ] = None,
     show: Annotated[int, typer.Option(min=0, help="How many calls to list, of each kind.")] = 10,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print each flipped or inexact call as a line of JSON, then the totals.")
+        bool, typer.Option("--json", help="Print JSON Lines. Each line's kind is flip, inexact, left_out or totals.")
     ] = False,
     fail_on_flip: Annotated[bool, typer.Option("--fail-on-flip", help="Exit with 1 if any decision flips.")] = False,
 ) -> int:

@@ -1,6 +1,7 @@
 """`callgate report`: the dashboard's figures in a terminal, or as JSON."""
 
 import json
+import sys
 import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -27,7 +28,7 @@ def report(
         list[str] | None,
         typer.Option(metavar="KEY", help="Rank by this only, such as tool or label.checkpoint. Repeatable."),
     ] = None,
-    top: Annotated[int, typer.Option(min=1, max=10**9, help="The most rows in a ranking.")] = 10,
+    top: Annotated[int, typer.Option(min=1, help="The most rows in a ranking.")] = 10,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> int:
     """Print the headline figures and rankings of a decision log."""
@@ -45,7 +46,7 @@ def report(
         index.refresh()
         figures = Figures(index, view)
         keys = by or ["rule", "tool", *figures.main_labels, "model", "stop", "stop_reason"]
-        rankings = [figures.ranking(key, limit=top) for key in keys]
+        rankings = [figures.ranking(key, limit=min(top, sys.maxsize)) for key in keys]
     except ViewError as error:
         complain(error)
         return BAD_INPUT

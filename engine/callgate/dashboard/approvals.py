@@ -10,7 +10,7 @@ from callgate.dashboard.index import Index
 from callgate.model import RuleText
 from callgate.rollout.asks import Ask, answer, waiting
 from callgate.store import Store, StoreError
-from callgate.trace.display import MaskedCall, mask_call
+from callgate.trace.display import MaskedCall, mask_call, mask_labels
 
 _MOST_CARDS = 25
 _EARLIER_CALLS = 5
@@ -35,6 +35,7 @@ class Card:
 
     ask: Ask
     shown: MaskedCall
+    labels: dict[str, str]
     logged: lookup.Entry | None
     rule: RuleText | None
     earlier: list[lookup.Entry]
@@ -75,9 +76,10 @@ def cards(index: Index, inbox: Inbox) -> list[Card]:
 
 def _card(index: Index, ask: Ask) -> Card:
     shown = mask_call(ask.call.args, ask.context, ask.message, ask.redact)
+    labels = mask_labels(ask.labels, ask.redact)
     logged = lookup.decision(index, ask.id)
     if logged is None:
-        return Card(ask, shown, None, None, [])
+        return Card(ask, shown, labels, None, None, [])
     policy = index.policy(logged.record.get("policy"))
     rule = policy.rules.get(ask.rule or "") if policy else None
-    return Card(ask, shown, logged, rule, lookup.other_calls(index, logged, _EARLIER_CALLS))
+    return Card(ask, shown, labels, logged, rule, lookup.other_calls(index, logged, _EARLIER_CALLS))

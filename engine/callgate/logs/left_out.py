@@ -17,7 +17,9 @@ class LeftOut:
     """A file or folder that was not read, or some lines of a file. As text it is a sentence that says so."""
 
     path: str
+    """The file or folder."""
     reason: str
+    """Why it was left out."""
     lines: int = 0
     """How many lines, or 0 for the whole file or folder."""
     rollout: str | None = None

@@ -14,10 +14,17 @@ __all__ = ["LeftOut", "LogError", "Outcome", "Replay"]
 
 
 class Replay:
-    """Iterate over it for an `Outcome` per logged decision. Nothing is emitted, and the log is only read.
+    """A log decided again. Iterate over it for an `Outcome` for each logged decision. Nothing is emitted or written.
 
-    `log` is a log's folder or one of its files, and `policy` is the one to try. `stop_on` takes the place of what each
-    logged gate was given, and `progress` is told how far the work is. Raises `LogError` if there is no log to read.
+    Args:
+        log: A log's folder, or one of its files.
+        policy: The policy to try, as `Gate` takes it.
+        stop_on: Takes the place of the `stop_on` that each logged gate was given.
+        progress: Called now and then with the stage (`reading` or `replaying`), the bytes done and the bytes in all.
+
+    Raises:
+        LogError: There is no log to read, or, while you iterate, it is of a later version or holds no record.
+        PolicyError: The policy is not valid.
     """
 
     def __init__(

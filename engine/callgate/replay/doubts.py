@@ -91,9 +91,9 @@ def _unknown_state(needs: Needs, unknown: Unknown) -> str | None:
 def _lost(record: Decided) -> list[str]:
     if not record.masked and not record.capped:
         return []
-    paths = [*(record.masked or ()), *(record.capped or ())]
-    # Rules never saw the arguments of a cut call.
-    return [path for path in paths if not path.startswith("args")] if record.syntax == "truncated" else paths
+    # Rules see no labels, and never saw the arguments of a cut call.
+    unseen = ("labels", "args") if record.syntax == "truncated" else ("labels",)
+    return [path for path in (*(record.masked or ()), *(record.capped or ())) if not path.startswith(unseen)]
 
 
 def passed_but_lost(logged: list[Decided]) -> frozenset[tuple[str, str]]:

@@ -8,10 +8,12 @@ from callgate.trace.record import Decided
 
 @dataclass(slots=True)
 class Outcome:
+    """One logged decision, and what the new policy makes of its call."""
+
     logged: Decided
     """The record, with the fields of the decision log."""
     decision: Decision
-    """What the new policy makes of it."""
+    """The new decision."""
     action: Action
     """The new action, as it stood before any answer to an ask."""
     doubt: str | None = None
@@ -19,4 +21,5 @@ class Outcome:
 
     @property
     def flipped(self) -> bool:
+        """Whether the action differs from the logged one, in a call that was replayed exactly."""
         return self.action != self.logged.action and self.doubt is None

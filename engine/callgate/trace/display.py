@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from callgate.trace.labels import masked_labels
 from callgate.trace.masking import MASK, Copier, Limits
-from callgate.trace.quotations import Quotations
+from callgate.trace.quotations import Quotations, secrets_in
 from callgate.trace.secrets import secrets_named
 
 # Far above the log's limits, since the end of a long command matters as much as its start.
@@ -23,8 +24,11 @@ class MaskedCall:
     """A call's values with their secrets masked, and what the reader has therefore not seen."""
 
     args: dict[str, Any]
+    """A copy of the arguments."""
     context: dict[str, Any]
+    """A copy of the context."""
     message: str | None
+    """The rule's message, with any quotation of a secret masked too."""
     masked: tuple[str, ...]
     """The paths of values that are masked in whole or in part, such as `args.password` or `message`."""
     capped: tuple[str, ...]
@@ -37,15 +41,31 @@ def mask_call(
     message: str | None = None,
     redact: Iterable[str] = (),
 ) -> MaskedCall:
-    """Mask a call's `args`, its `context` and its rule's `message` as the decision log does, and change none of them.
+    """Mask a call as the decision log does, to show it to a person. Text is kept up to a million characters.
 
-    `redact` holds the names in the policy's `redact`. The result is still text that a model wrote, so escape it.
-    A masked stretch of text with shell operators, or several lines or words, reads `[masked: may hide a command]`.
+    A masked stretch with shell operators, or several lines or words, reads `[masked: may hide a command]`.
+
+    Args:
+        args: The call's arguments. They are not changed.
+        context: The context that it was judged with.
+        message: Its rule's message.
+        redact: The names in the policy's `redact`.
+
+    Returns:
+        The masked copies. They are still text that a model wrote, so escape them.
     """
     secrets = secrets_named(frozenset(redact))
     copier = Copier(secrets, _LIMITS, lambda secret: MASKED_CODE if _may_be_code(secret) else MASK)
     shown_args, shown_context = copier.copy(args or {}, "args"), copier.copy(context or {}, "context")
-    shown_message = message and Quotations(secrets, [args, context], _LIMITS.text).mask_message(message)
+    shown_message = message
+    if message:
+        found = secrets_in([args, context], secrets, _LIMITS.text)
+        shown_message = Quotations(secrets, found, _LIMITS.text).mask_message(message)
     if shown_message != message:
         copier.hide("message")
     return MaskedCall(shown_args, shown_context, shown_message, tuple(copier.masked), tuple(copier.capped))
+
+
+def mask_labels(labels: Mapping[str, str], redact: Iterable[str] = ()) -> dict[str, str]:
+    """A copy of a rollout's `labels`, masked as the decision log does under a policy with this `redact`."""
+    return dict(masked_labels(tuple(labels.items()), frozenset(redact)).labels)

@@ -7,9 +7,9 @@ from typing import Any
 from callgate.model import Decision, PolicyVersion
 from callgate.trace.cut_calls import arrived, unfinished
 from callgate.trace.masking import Copier
-from callgate.trace.quotations import Quotations
-from callgate.trace.record import Answered, Decided, Result, Turn
-from callgate.trace.secrets import Secrets, secrets_named
+from callgate.trace.quotations import Quotations, secrets_in
+from callgate.trace.record import Answered, Decided, Private, Result, Turn
+from callgate.trace.secrets import secrets_named
 
 
 class RecordMasker:
@@ -19,30 +19,25 @@ class RecordMasker:
         self._policy = policy
         self._secrets = secrets_named(policy.redact)
 
-    def fill_turn(
-        self,
-        record: Turn,
-        decision: Decision | None,
-        context: Mapping[str, Any],
-        vars: Mapping[str, Any],
-        redact: frozenset[str],
-        memory: object,
-        reason: str | None,
-    ) -> None:
-        """Add the context and vars, and for a call its arguments and messages. See `Recorder.turn`."""
-        secrets = secrets_named(self._policy.redact | redact) if redact else self._secrets
+    def fill_turn(self, record: Turn, decision: Decision | None, private: Private) -> None:
+        """Add the context and vars, and for a call its arguments and messages."""
+        secrets = secrets_named(self._policy.redact | private.redact) if private.redact else self._secrets
         copier = Copier(secrets)
-        if context:
-            record.context = copier.copy(context, "context")
-        if vars:
-            record.vars = copier.copy(vars, "vars")
+        if private.context:
+            record.context = copier.copy(private.context, "context")
+        if private.vars:
+            record.vars = copier.copy(private.vars, "vars")
         if decision and isinstance(record, Decided):
             args = _add_call(record, decision, copier)
             record.by = decision.by and str(decision.by)
-            if decision.rule or decision.by or reason:
-                sources = [args, context, vars, memory] if copier.masked or copier.capped else [memory]
-                self._add_messages(record, decision, secrets, sources, reason)
-        record.masked, record.capped = copier.masked or None, copier.capped or None
+            if decision.message or decision.error or decision.call.problem or private.reason:
+                # A copy that lacks nothing shows that its source holds no secret.
+                copied = [args, private.context, private.vars] if copier.masked or copier.capped else []
+                quotations = Quotations(secrets, secrets_in([*copied, private.memory], secrets))
+                self._add_messages(record, decision, private.reason, quotations)
+        if copier.masked:
+            record.masked = copier.masked + (record.masked or [])
+        record.capped = copier.capped or None
 
     def fill_result(
         self, record: Result, remembered: Mapping[str, Mapping[str, Any]], sources: Sequence[object]
@@ -50,7 +45,7 @@ class RecordMasker:
         """Add what a result made the rollout remember. See `Recorder.result`."""
         copier = Copier(self._secrets)
         # An expression such as `args.card_number` takes a secret away from the name that marked it.
-        quotations = Quotations(self._secrets, sources)
+        quotations = Quotations(self._secrets, secrets_in(sources, self._secrets))
         record.remembered = {}
         for name, entry in remembered.items():
             path = f"remembered.{name}"
@@ -60,10 +55,7 @@ class RecordMasker:
             record.remembered[name] = _without_secrets(copy, path, quotations, copier)
         record.masked, record.capped = copier.masked or None, copier.capped or None
 
-    def _add_messages(
-        self, record: Decided, decision: Decision, secrets: Secrets, sources: list[object], reason: str | None
-    ) -> None:
-        quotations = Quotations(secrets, sources)
+    def _add_messages(self, record: Decided, decision: Decision, reason: str | None, quotations: Quotations) -> None:
         rule = policy = ""
         if quotations.has_secrets:
             rule, policy = self._rule_texts.get(decision.rule or "", ""), self._policy_text
@@ -88,7 +80,7 @@ class RecordMasker:
 
 
 def _add_call(record: Decided, decision: Decision, copier: Copier) -> dict[str, Any] | None:
-    """Returns the arguments before masking."""
+    """Add the call's tool and arguments, and return the arguments as they were before masking."""
     call = decision.call
     is_cut = call.syntax == "truncated"
     args = arrived(call.raw) if is_cut and call.args is None and call.raw else call.args

@@ -16,11 +16,16 @@ _SECONDS = (1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.
 
 
 class Spans:
+    """The spans of one gate."""
+
     def __init__(self) -> None:
         self._start = trace.get_tracer("callgate").start_span
 
-    def emit(self, record: Turn, tool: str | None, seconds: float, note_ids: object) -> None:
-        """Emit the record's span under the current one. `tool` is the name to group by."""
+    def emit(self, record: Turn, tool: str | None, seconds: float, note_ids: bool) -> None:
+        """Emit the record's span under the current one, and with `note_ids` put its ids on the record.
+
+        `tool` is the name to group by, or None for a turn with no calls.
+        """
         attributes = _attributes(record)
         name = "callgate.turn" if tool is None else "callgate.decide " + tool
         span = self._start(name, attributes=attributes, start_time=time_ns() - int(seconds * 1e9))
@@ -69,6 +74,8 @@ def _attributes(record: Turn) -> dict[str, Any]:
 
 
 class Instruments:
+    """The counters and the histogram of one provider."""
+
     def __init__(self, provider: metrics.MeterProvider) -> None:
         meter = provider.get_meter("callgate")
         self._decisions = meter.create_counter("callgate.decisions", "{decision}", "Decisions, and answers to asks.")
@@ -79,10 +86,11 @@ class Instruments:
             "callgate.turn.duration", "s", "Time to judge a turn.", explicit_bucket_boundaries_advisory=_SECONDS
         )
         self._series: dict[tuple[str | None, ...], dict[str, str]] = {}
-        for sink in ("spans", "events", "log"):
-            self.count_drop(sink, 0)  # Prometheus sees no increase in a series' first sample.
+        for outlet in ("spans", "events", "log", "sinks"):
+            self.count_drop(outlet, 0)  # Prometheus sees no increase in a series' first sample.
 
     def measure(self, record: Turn, tool: str | None, seconds: float) -> None:
+        """Count the record and time its turn. The arguments are as for `Spans.emit`."""
         if isinstance(record, Decided):
             self._count(record, tool)
             if record.position or type(record) is Answered:
@@ -103,13 +111,14 @@ class Instruments:
             for rule in record.shadow:
                 self._shadow.add(1, {"rule": rule})
 
-    def count_drop(self, sink: str, records: int) -> None:
-        self._dropped.add(records, {"sink": sink})
+    def count_drop(self, outlet: str, records: int) -> None:
+        """Count the records that an outlet lost."""
+        self._dropped.add(records, {"sink": outlet})
 
 
 _instruments = lru_cache(maxsize=1)(Instruments)
 
 
 def instruments() -> Instruments:
-    """All gates share them, and so the bound on series."""
+    """Those of the current provider. All gates share them, so `MAX_SERIES` holds for the whole process."""
     return _instruments(metrics.get_meter_provider())

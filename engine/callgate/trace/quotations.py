@@ -4,7 +4,7 @@ Too much masking leaks too. If `page_token` is masked and so is every `2` in the
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from callgate.trace.masking import CUT, LOG_LIMITS, LOOKAHEAD, MASK, blanked, merged
@@ -20,20 +20,54 @@ _SURROUNDING = 8
 _inside_a_word = re.compile(r"(?<=[^\W_])(?=[^\W_])|(?<=\d)(?=[.,:-]\d)|(?<=\d[.,:-])(?=\d)").match
 
 
-class Quotations:
-    """The secrets in some `sources`, such as a call's arguments and context, to be found again in other text.
+def secrets_in(sources: Iterable[object], secrets: Secrets, limit: int = LOG_LIMITS.text) -> dict[str, str]:
+    """Each secret in the `sources`, in lower case, with the name that it stands under, or "" if it has none.
 
-    Texts in the sources are searched for secrets up to `limit` characters, and messages are cut there.
+    All of the sources are read, also the parts that their copies had no room for, and each text up to `limit`.
     """
+    found: dict[str, str] = {}
+    waiting: list[tuple[object, str | None]] = [(source, None) for source in sources if source]
+    seen = set()  # A context may hold itself.
+    while waiting:
+        value, name = waiting.pop()
+        if isinstance(value, str) and not name:
+            for start, end in secrets.spans(value[: limit + LOOKAHEAD]):
+                found.setdefault(_folded(value[start:end].strip("\"'")), "")
+        elif isinstance(value, Mapping | list | tuple):
+            if (id(value), name) not in seen:
+                seen.add((id(value), name))
+                waiting += _parts(value, name, secrets)
+        elif name and value is not None and not isinstance(value, bool):
+            found[_folded(str(value))] = name
+    found.pop("", None)
+    return found
 
-    def __init__(self, secrets: Secrets, sources: Iterable[object], limit: int = LOG_LIMITS.text) -> None:
-        self._secrets, self._limit = secrets, limit
-        self._names_by_secret: dict[str, str] = {}
-        self._collect(sources)
+
+def _parts(
+    whole: Mapping[object, object] | Sequence[object], name: str | None, secrets: Secrets
+) -> Iterator[tuple[object, str | None]]:
+    """The items, or the values and keys, each with the name that makes it secret."""
+    if not isinstance(whole, Mapping):
+        item_names = secrets.item_names(whole)
+        yield from ((item, name or item_names.get(index)) for index, item in enumerate(whole))
+        return
+    for key, value in whole.items():
+        if not name and key in secrets.plain_keys:
+            yield value, None
+        else:
+            yield value, name or secrets.entry_name(whole, key)
+            yield key, name
+
+
+class Quotations:
+    """Finds again in other text what `secrets_in` has `found`. Messages are cut at `limit` characters."""
+
+    def __init__(self, secrets: Secrets, found: dict[str, str], limit: int = LOG_LIMITS.text) -> None:
+        self._secrets, self._names_by_secret, self._limit = secrets, found, limit
 
     @property
     def has_secrets(self) -> bool:
-        """Whether the sources hold any."""
+        """Whether any were found."""
         return bool(self._names_by_secret)
 
     def mask_message(self, message: str, *, raw: str | None = None, rule: str = "", policy: str = "") -> str:
@@ -62,33 +96,6 @@ class Quotations:
             return True
         pieces = _pieces(text)
         return any(len(one) >= _PIECE and one[:_PIECE] in pieces and one in text for one in self._names_by_secret)
-
-    def _collect(self, sources: Iterable[object]) -> None:
-        """Go through all of the sources, also the parts that their copies had no room for."""
-        secrets = self._secrets
-        waiting: list[tuple[object, str | None]] = [(source, None) for source in sources if source]
-        seen = set()  # A context may hold itself.
-        while waiting:
-            value, name = waiting.pop()
-            if isinstance(value, Mapping | list | tuple):
-                if (id(value), name) in seen:
-                    continue
-                seen.add((id(value), name))
-            if isinstance(value, Mapping):
-                for key, item in value.items():
-                    is_plain = key in secrets.plain_keys
-                    waiting.append((item, name or (None if is_plain else secrets.entry_name(value, key))))
-                    if name or not is_plain:
-                        waiting.append((key, name))
-            elif isinstance(value, list | tuple):
-                item_names = secrets.item_names(value)
-                waiting += [(item, name or item_names.get(index)) for index, item in enumerate(value)]
-            elif name and value is not None and not isinstance(value, bool):
-                self._names_by_secret[_folded(str(value))] = name
-            elif isinstance(value, str):
-                for start, end in secrets.spans(value[: self._limit + LOOKAHEAD]):
-                    self._names_by_secret.setdefault(_folded(value[start:end].strip("\"'")), "")
-        self._names_by_secret.pop("", None)
 
     def _quoted(self, text: str, rule: str) -> list[Span]:
         text = _folded(text)

@@ -3,17 +3,19 @@
 docs/decision-log.md describes each field. Old logs must stay readable: add fields with defaults, and change none.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from callgate.model import Action, Risk, RuleText, Stop, Syntax, Withdrawal
+from callgate.model import Action, Decision, Risk, RuleText, Stop, Syntax, Withdrawal
 
 VERSION = 1
 
 
 class Record(Struct, tag_field="kind", omit_defaults=True, gc=False):
+    """What every kind of record has."""
+
     v: int
     time: Annotated[float, Meta(ge=-1e10, le=1e11)]
     rollout: str
@@ -21,6 +23,8 @@ class Record(Struct, tag_field="kind", omit_defaults=True, gc=False):
 
 
 class Result(Record, tag="result"):
+    """What an executed call gave."""
+
     call_id: str
     digest: str
     ok: bool = False
@@ -31,7 +35,7 @@ class Result(Record, tag="result"):
 
 
 class Turn(Record, tag="turn"):
-    """By itself, a turn with no calls."""
+    """A turn with no calls. The record of a call has these fields too."""
 
     turn: int
     policy: str
@@ -55,6 +59,8 @@ class Turn(Record, tag="turn"):
 
 
 class Decided(Turn, tag="decision", kw_only=True):
+    """A call and its decision."""
+
     id: str
     position: int | None = None
     call_id: str
@@ -80,12 +86,31 @@ class Decided(Turn, tag="decision", kw_only=True):
 
 
 class Answered(Decided, tag="answer"):
+    """A decision's new action, after an answer to its ask or a withdrawal."""
+
     withdrawn: Withdrawal | None = None
     approved: bool = False
     reason: str | None = None
 
 
+class Private(Struct):
+    """What goes with the records of a turn or an answer, and reaches only the log and sinks, once it is masked."""
+
+    decisions: Sequence[Decision]
+    """One for each record, or none for a turn with no calls."""
+    context: Mapping[str, Any]
+    vars: Mapping[str, Any]
+    memory: object
+    """The rollout's. It is not recorded, but a message that quotes a secret from it is masked."""
+    redact: frozenset[str] = frozenset()
+    """For an answer: the names that were masked in its ask, which another policy may have made."""
+    reason: str | None = None
+    """For an answer: the reason that was given."""
+
+
 class SavedPolicy(Struct):
+    """A policy version, as it is saved beside the log."""
+
     v: int
     digest: str
     stop_on: tuple[str, ...]
@@ -94,6 +119,8 @@ class SavedPolicy(Struct):
 
 
 class SavedTools(Struct):
+    """A tool list, as it is saved beside the log."""
+
     v: int
     digest: str
     tools: list[dict[str, Any]]

@@ -1,86 +1,66 @@
 """The outlets that get whole records: each record is masked once, and then goes to the log and to every sink."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from callgate.model import Decision, PolicyVersion
+from callgate.model import PolicyVersion
 from callgate.tools import Toolset
-from callgate.trace.log import LogWriter, as_lines
+from callgate.trace.drops import Outlet
+from callgate.trace.folder import Documents, folder_at
+from callgate.trace.masked_policy import mask_policy
 from callgate.trace.masked_record import RecordMasker
-from callgate.trace.record import Record, Result, Turn
+from callgate.trace.record import VERSION, Private, Result, SavedPolicy, SavedTools, Turn
+from callgate.trace.secrets import secrets_named
 from callgate.trace.sinks import Sink
 
-Drop = Callable[[str, Exception, int], None]
-"""Told of each loss: the outlet (`log` or `sinks`), the error, and the number of records."""
+Drop = Callable[[Outlet, Exception, int], None]
+"""Told of each loss: the outlet, the error, and the number of records."""
+
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Recorder:
     """Records for the gate with this `policy`, in `folder` if there is one, and to `sinks`.
 
-    No method raises: a failure is told to `drop`, and the other outlets go on.
+    If the log or a sink fails, `drop` is told and the others go on. A method raises only if no outlet got its records.
     """
 
     def __init__(self, policy: PolicyVersion, folder: str | None, sinks: Sequence[Sink], drop: Drop) -> None:
         self._policy, self._sinks, self._drop = policy, sinks, drop
-        self._log = LogWriter(folder, policy) if folder else None
-        self._masker: RecordMasker | None = None
+        self._folder = folder_at(folder) if folder else None
+        self._documents: Documents = {f"policies/{policy.digest}.json": self._saved_policy}
 
-    def turn(
-        self,
-        records: Sequence[Turn],
-        decisions: Sequence[Decision],
-        tools: Toolset | None,
-        context: Mapping[str, Any],
-        vars: Mapping[str, Any],
-        redact: frozenset[str] = frozenset(),
-        memory: object = None,
-        reason: str | None = None,
-    ) -> None:
-        """Record a turn, a lone call or an answer. This adds to `records` what no other outlet may see.
+    def turn(self, records: Sequence[Turn], private: Private, tools: Toolset | None) -> None:
+        """Record a turn, a lone call or an answer that was judged with `tools`. This adds `private` to `records`."""
+        for position, record in enumerate(records):
+            self._masker.fill_turn(record, private.decisions[position] if private.decisions else None, private)
+        documents = self._documents
+        if tools is not None:
+            documents = {**documents, f"tools/{tools.digest}.json": lambda: _saved_tools(tools)}
+        self._hand_over(records, documents)
 
-        There is a record for each of `decisions`, or one for a turn that has none. `tools`, `context` and `vars` are
-        what they were judged with. `redact` adds to the policy's names, for an answer to an ask that another policy
-        made. `memory` is not recorded, but a message that quotes a secret from it is masked. `reason` is an answer's.
-        """
-        try:
-            masker = self._masker or self._make_masker()
-            for position, record in enumerate(records):
-                decision = decisions[position] if decisions else None
-                masker.fill_turn(record, decision, context, vars, redact, memory, reason)
-            lines = as_lines(records)
-        except Exception as error:
-            self._drop_everywhere(error, records)
-        else:
-            self._hand_over(lines, len(records), tools)
-
-    def result(
-        self,
-        record: Result,
-        remembered: Mapping[str, Mapping[str, Any]] | None = None,
-        sources: Sequence[object] = (),
-    ) -> None:
+    def result(self, record: Result, remembered: Mapping[str, Mapping[str, Any]], sources: Sequence[object]) -> None:
         """Record a result.
 
         `remembered` has the `key` and `value` that it gave to each name, unmasked. `sources` are what those were
         computed from, such as the call's arguments and the result's JSON: a secret there is masked here too.
         """
-        try:
-            if remembered:
-                (self._masker or self._make_masker()).fill_result(record, remembered, sources)
-            lines = as_lines([record])
-        except Exception as error:
-            self._drop_everywhere(error, [record])
-        else:
-            self._hand_over(lines, 1, None)
+        if remembered:
+            self._masker.fill_result(record, remembered, sources)
+        self._hand_over([record], self._documents)
 
-    def _hand_over(self, lines: bytes, count: int, tools: Toolset | None) -> None:
-        if self._log:
+    def _hand_over(self, records: Sequence[msgspec.Struct], documents: Documents) -> None:
+        lines = _as_lines(records)
+        if self._folder:
             try:
-                self._log.append(lines, tools)
+                self._folder.append(lines, documents)
             except Exception as error:
-                self._drop("log", error, count)
+                self._drop("log", error, len(records))
         for sink in self._sinks:
             for line in lines.splitlines():
                 try:
@@ -88,12 +68,26 @@ class Recorder:
                 except Exception as error:
                     self._drop("sinks", error, 1)
 
-    def _drop_everywhere(self, error: Exception, records: Sequence[Record]) -> None:
-        if self._log:
-            self._drop("log", error, len(records))
-        if self._sinks:
-            self._drop("sinks", error, len(records) * len(self._sinks))
+    @cached_property
+    def _masker(self) -> RecordMasker:
+        """It takes milliseconds to make, and a hook's process may record only a result."""
+        return RecordMasker(self._policy)
 
-    def _make_masker(self) -> RecordMasker:
-        self._masker = RecordMasker(self._policy)
-        return self._masker
+    def _saved_policy(self) -> bytes:
+        policy, secrets = self._policy, secrets_named(self._policy.redact)
+        rules = {id: replace(rule, text=mask_policy(rule.text, secrets)) for id, rule in policy.rules.items()}
+        files = {name: mask_policy(text, secrets) for name, text in policy.files.items()}
+        return _as_lines([SavedPolicy(VERSION, policy.digest, policy.stop_on, rules, files)])
+
+
+def _saved_tools(tools: Toolset) -> bytes:
+    return _as_lines([SavedTools(VERSION, tools.digest, tools.definitions)])
+
+
+def _as_lines(records: Sequence[msgspec.Struct]) -> bytes:
+    try:
+        return _encode_lines(records)
+    except UnicodeEncodeError:
+        # A lone surrogate, in a label say. `json` lets it through, to be replaced.
+        lines = (json.dumps(msgspec.to_builtins(record), ensure_ascii=False) + "\n" for record in records)
+        return "".join(lines).encode(errors="replace")

@@ -16,21 +16,8 @@ _ENDINGS = (
     *("access_tokens", "api_tokens", "auth_tokens"),
 )
 SHORT_NAMES = (
-    "pass",
-    "pwd",
-    "auth",
-    "bearer",
-    "jwt",
-    "otp",
-    "pin",
-    "cvv",
-    "cvv2",
-    "cvc",
-    "ssn",
-    "dsn",
-    "psk",
-    "pw",
-    "creds",
+    *("pass", "pwd", "pw", "auth", "bearer", "jwt", "otp", "pin", "psk", "creds"),
+    *("cvv", "cvv2", "cvc", "ssn", "dsn"),
 )
 """These count only as a whole word: `DB_PASS` is a secret, and `bypass` is not."""
 
@@ -62,6 +49,10 @@ class SecretNames:
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._is_secret(name[-_LONGEST:])
+
+    def is_redacted(self, name: str) -> bool:
+        """Whether the name ends in one that the policy's `redact` lists."""
+        return not self._redacted.isdisjoint(_tails(_words(name)))
 
     def has_written(self, name: str) -> bool:
         """The same as `in`, for a name in text, where JSON or a URL may have escaped its letters."""

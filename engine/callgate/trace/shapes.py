@@ -6,6 +6,10 @@ Each is a pattern for RE2, and the group that matches is the secret. A prefix st
 _START = r"(?:\b|\\[nrt])"
 _SAME_COMMAND = r"(?:[^\n|;&]|&[^\n&]|\\\r?\n)*?"
 _WORD = r"""("[^"]*"?|'[^']*'?|[^\s;]+)"""
+_LONE_WORD = r"""("[^"]*"?|'[^']*'?|[^\s;|&<>/-][^\s;]*)"""
+"""A word that is no option and no operator."""
+_FLAGS = r"(?: +-\w+)*"
+_OPERAND = r""" +(?:"[^"]*"|'[^']*'|[^\s;|&<>-]\S*)"""
 _STRING = r"""(?:"([^"]*)"|'([^']*)')"""
 _ARGUMENT = r"[^(),\n]+,\s*"
 
@@ -26,12 +30,16 @@ _IN_ADDRESSES = (
     r"\b(?:postgres|mysql|mariadb|mongodb|redis|amqp)[\w+]*://[^\s/:@]*:([^\s@]+)@",
     r"://([\w-]{20,})@",
     r"\w:([^\s:]+)@(?:tcp|unix)\(",
+    # A line of `.pgpass`. The port tells it from an IPv6 address, and from what `grep -n` prints.
+    r"""(?:^|[\s"']|\\n)[\w.*/-]+:(?:[56]\d{3}|\d{5}|\*)"""
+    r""":[A-Za-z_*][\w.-]*:[A-Za-z_*][\w.@-]*:(\S*[^\s"'])""",
     r"(?i)[?&](?:sig|(?:x-amz-|x-goog-)?signature)=([^\s&'\"]+)|[?&]key=([\w-]{20,})",
     r"(?:hooks\.slack\.com/services/|discord\.com/api/webhooks/|api\.telegram\.org/bot)([\w/:-]+)",
 )
 _IN_CODE = (
-    rf"(?:(?:Basic|Digest)Auth|Credentials?|\.login)\(\s*{_ARGUMENT}{_STRING}",
-    rf"\bgetConnection\(\s*{_ARGUMENT}{_ARGUMENT}{_STRING}",
+    rf"(?:(?:Basic|Digest)Auth|Credentials?|\b(?:login|auth|authenticate))\(\s*{_ARGUMENT}{_STRING}",
+    r"\b(?:getConnection|FTP|FTP_TLS|PDO|Sequelize|mysqli|mysqli?_connect|(?:pymysql|MySQLdb|pymssql)\.connect)"
+    rf"\(\s*{_ARGUMENT}{_ARGUMENT}{_STRING}",
     rf"ConvertTo-SecureString +(?:-String +)?{_STRING}",
     r"(?i)\bidentified (?:with \w+ )?by +('[^']*'?)",
 )
@@ -41,7 +49,10 @@ _OPTIONS = {
     r"mysql\w*|mariadb|7za?|rar|unrar": "-p",
     r"sshpass|(?:docker|podman|az|oc|cf|registry) login|mongo(?:sh|dump|restore|export|import)|twine": "-p *",
     r"sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|ipmitool": "-P +",
-    r"redis-cli": "-a +",
+    r"useradd|usermod|security (?:unlock|create)-keychain": "-p +",
+    r"security add-\w+-password": "-w +",
+    r"redis-cli": r"(?:-a|(?i:auth)(?: +[\w.-]+)?) +",
+    r"mysqladmin|nmcli|grafana-cli|neo4j-admin": r"(?:reset-admin-|set-initial-)?password +",
     r"ldap(?:search|add|modify|delete|whoami)": "-w +",
     r"openssl (?:enc|aes[\w-]*)": "-[kK] +",
     r"ssh-keygen": "-[NP] +",
@@ -51,12 +62,22 @@ _OPTIONS = {
     r"sqlplus|expdp|impdp": r"\w+/",
     r"curl": r"(?:-b +\S+?=|(?:-E|--cert) +[^\s:]+:)",
 }
+# What stands between the program and a password that has no option of its own.
+_POSITIONS = {
+    "htpasswd": rf"{_FLAGS} +-\w*(?:n\w*b|b\w*n)\w*{_FLAGS}{_OPERAND}",
+    "htpasswd|mosquitto_passwd": rf"{_FLAGS} +-[^\Wn]*b[^\Wn]*{_FLAGS}{_OPERAND}{_OPERAND}",
+    "rabbitmqctl": rf" +(?:add_user|authenticate_user|change_password){_OPERAND}",
+    "samba-tool +user +(?:add|create)|wpa_passphrase|net +user|dscl +\\S+ +-passwd": _OPERAND,
+    "net +use": r"(?: +\w:)? +[\\/]\S+(?: +/\S+)*",
+    "openssl +passwd|mkpasswd": r"(?: +(?:-salt|-[mSR]) +\S+| +-(?:\d|apr1|crypt|-\w+=\S+))*",
+    "vault +login": "",
+}
 _IN_COMMANDS = (
     *(rf"\b(?:{programs})\b{_SAME_COMMAND}\s{option}{_WORD}" for programs, option in _OPTIONS.items()),
     # HTTPie's names also start every address, so a space must follow them.
     rf"""(?:^|[\s"'(])(?:https?|xhs?)(?:[ \t]{_SAME_COMMAND})?\s-a +(?:[^\s:"']+:)?{_WORD}""",
-    r"\b(?:htpasswd +-\w*b\w* +\S+ +\S+|rabbitmqctl +(?:add_user|change_password) +\S+|vault +login) +([^\s;-][^\s;]*)",
-    r"\bnet +user +\S+ +([^\s/]\S*)",
+    *(rf"\b(?:{programs}){between} +{_LONE_WORD}" for programs, between in _POSITIONS.items()),
+    rf"\b(?:chpasswd|sudo -S)\b{_SAME_COMMAND}<<< *{_WORD}",
     rf"\b(?:echo|printf) +(?:-n +)?(?:['\"]?\$\S+|{_WORD}) *\|{_SAME_COMMAND}"
     r"(?:--password-stdin|--with-token|chpasswd|sudo -S|passwd --stdin)",
 )

@@ -4,20 +4,22 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from msgspec import Struct
 
 from callgate.model import Decision, PolicyVersion, Response, Run, Withdrawal
 from callgate.tools import Toolset
-from callgate.trace.drops import note_drop
+from callgate.trace.drops import Outlet, note_drop
 from callgate.trace.events import emit_to_logging, emit_to_structlog
 from callgate.trace.listeners import EVENTS, METRICS, SPANS, STRUCTLOG, listeners
 from callgate.trace.names import clean, undeclared_names
-from callgate.trace.record import VERSION, Answered, Decided, Result, Turn
+from callgate.trace.record import VERSION, Answered, Decided, Private, Result, Turn
 from callgate.trace.sinks import Sink
 
 if TYPE_CHECKING:
+    from callgate.trace.labels import MaskedLabels, Pairs
     from callgate.trace.otel import Instruments, Spans
     from callgate.trace.recorder import Recorder
 
@@ -47,7 +49,10 @@ class Given(Protocol):
 
 
 class Tracer:
-    """The outlets of one gate. Each is imported and set up when it is first wanted."""
+    """The outlets of one gate. Each is imported and set up when it is first wanted.
+
+    `gate` is the gate's name. `log`, `silent` and `sinks` are as given to `Gate`.
+    """
 
     def __init__(
         self,
@@ -66,9 +71,6 @@ class Tracer:
         self.listening: Callable[[], int] = (lambda: self.recording) if silent or self.recording else listeners
         """Whether anyone wants records just now."""
         self._policy, self._gate = policy, gate and clean(gate)
-        self._recorder: Recorder | None = None
-        self._spans: Spans | None = None
-        self._instruments: Instruments | None = None
 
     def decided(
         self,
@@ -79,17 +81,16 @@ class Tracer:
         stop_reason: str | None,
         memory: object = None,
     ) -> None:
-        """Emit a turn, or with no `response` a lone call."""
+        """Emit a turn that took `seconds` to judge, or with no `response` a lone call. `memory` is as in `Private`."""
         run = moment.run
-        records: list[Turn] = [
-            _record_of(Decided, moment, decision, position if response else None)
-            for position, decision in enumerate(decisions)
-        ]
+        records: list[Turn] = []
+        for position, decision in enumerate(decisions):
+            records.append(_record_of(Decided, moment, decision, position if response else None))
         if not records:
             records.append(Turn(VERSION, moment.time, run.key, run.step, run.turn, moment.policy))
         for record in records:
             record.stop_reason = stop_reason
-        self._emit(records, moment, response, decisions, seconds, frozenset(), memory)
+        self._emit(records, moment, response, seconds, Private(decisions, moment.context, run.vars, memory))
 
     def answered(
         self,
@@ -102,7 +103,7 @@ class Tracer:
         memory: object = None,
         given: Given | None = None,
     ) -> None:
-        """Emit a decision's new action. `redact` holds the names that were masked when it was made.
+        """Emit a decision's new action. `redact` and `memory` are as in `Private`.
 
         `given` is the answer that led to it, if one did. A changed policy may have overruled an approval.
         """
@@ -110,7 +111,8 @@ class Tracer:
         record.withdrawn = withdrawn
         if given:
             record.approved, decision = given.approve, replace(decision, by=given.by)
-        self._emit([record], moment, response, [decision], 0, redact, memory, given.reason if given else None)
+        private = Private([decision], moment.context, moment.run.vars, memory, redact, given.reason if given else None)
+        self._emit([record], moment, response, 0, private)
 
     def result(
         self,
@@ -126,24 +128,18 @@ class Tracer:
         """Record a result, and what was remembered of it. `sources` are the values that this came from."""
         record = Result(VERSION, now, run.key, run.step, clean(call_id), digest, ok, decision_id)
         try:
-            (self._recorder or self._open_recorder()).result(record, remembered, sources)
+            self._recorder.result(record, remembered, sources)
         except Exception as error:
-            self._drop("log" if self.log else "sinks", error)
+            self._drop_recorded(error, 1)
 
     def _emit(
-        self,
-        records: list[Turn],
-        moment: Moment,
-        response: Response | None,
-        decisions: Sequence[Decision],
-        seconds: float,
-        redact: frozenset[str],
-        memory: object,
-        reason: str | None = None,
+        self, records: list[Turn], moment: Moment, response: Response | None, seconds: float, private: Private
     ) -> None:
         outlets, run, tools = listeners(), moment.run, moment.tools
         for record in records:
-            record.rollout_id, record.labels, record.gate = run.id and clean(run.id), run.labels or None, self._gate
+            record.rollout_id, record.gate = run.id and clean(run.id), self._gate
+            if run.labels:
+                self._add_labels(record, run, private.redact)
             if moment.conversation:
                 record.conversation = clean(moment.conversation)
             if tools is not None:
@@ -155,10 +151,16 @@ class Tracer:
         if self.recording:
             # Last, because it adds to the records what no other outlet may see.
             try:
-                recorder = self._recorder or self._open_recorder()
-                recorder.turn(records, decisions, tools, moment.context, run.vars, redact, memory, reason)
+                self._recorder.turn(records, private, tools)
             except Exception as error:
-                self._drop("log" if self.log else "sinks", error, len(records))
+                self._drop_recorded(error, len(records))
+
+    def _add_labels(self, record: Turn, run: Run, also_redact: frozenset[str]) -> None:
+        redact = self._policy.redact | also_redact if also_redact else self._policy.redact
+        try:
+            record.labels, record.masked = self._masked_labels(tuple(run.labels.items()), redact)
+        except Exception:  # RE2 refuses a `redact` of very many names.
+            record.masked = ["labels"]
 
     def _publish(self, outlets: int, record: Turn, tools: Toolset | None, seconds: float) -> None:
         tool = None
@@ -169,12 +171,12 @@ class Tracer:
         # A turn with no calls is no decision, so it has a span only if it ends the rollout.
         if outlets & SPANS and (tool is not None or record.stop_reason):
             try:
-                (self._spans or self._open_spans()).emit(record, tool, seconds, self.recording or outlets & EVENTS)
+                self._spans.emit(record, tool, seconds, self.recording or bool(outlets & EVENTS))
             except Exception as error:
                 self._drop("spans", error)
         if outlets & METRICS:
             try:
-                (self._instruments or self._open_instruments()).measure(record, tool, seconds)
+                self._instruments.measure(record, tool, seconds)
             except Exception as error:
                 self._drop("metrics", error)
         if outlets & EVENTS:
@@ -183,29 +185,42 @@ class Tracer:
             except Exception as error:
                 self._drop("events", error)
 
-    def _drop(self, sink: str, error: Exception, records: int = 1) -> None:
-        note_drop(sink, error, records, self.log if sink == "log" else None)
+    def _drop_recorded(self, error: Exception, records: int) -> None:
+        """The records could not be masked, so the log and every sink lose them."""
+        if self.log:
+            self._drop("log", error, records)
+        if self._sinks:
+            self._drop("sinks", error, records * len(self._sinks))
+
+    def _drop(self, outlet: Outlet, error: Exception, records: int = 1) -> None:
+        note_drop(outlet, error, records, self.log)
         if listeners() & METRICS:
             with suppress(Exception):
-                self._open_instruments().count_drop(sink, records)
+                self._instruments.count_drop(outlet, records)
 
-    def _open_recorder(self) -> "Recorder":
+    @cached_property
+    def _masked_labels(self) -> "Callable[[Pairs, frozenset[str]], MaskedLabels]":
+        from callgate.trace.labels import masked_labels
+
+        return masked_labels
+
+    @cached_property
+    def _recorder(self) -> "Recorder":
         from callgate.trace.recorder import Recorder
 
-        self._recorder = Recorder(self._policy, self.log, self._sinks, self._drop)
-        return self._recorder
+        return Recorder(self._policy, self.log, self._sinks, self._drop)
 
-    def _open_spans(self) -> "Spans":
+    @cached_property
+    def _spans(self) -> "Spans":
         from callgate.trace.otel import Spans
 
-        self._spans = Spans()
-        return self._spans
+        return Spans()
 
-    def _open_instruments(self) -> "Instruments":
+    @cached_property
+    def _instruments(self) -> "Instruments":
         from callgate.trace.otel import instruments
 
-        self._instruments = instruments()
-        return self._instruments
+        return instruments()
 
 
 def _record_of(kind: type[D], moment: Moment, decision: Decision, position: int | None) -> D:
