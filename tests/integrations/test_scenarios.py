@@ -22,10 +22,11 @@ CELLS = [
 ]
 
 
-def documented(heading, framework, scenario):
-    section = DOCS.read_text().partition(f"### {heading}\n")[2].partition("\n#")[0]
+def documented(column, framework, scenario):
+    section = DOCS.read_text(encoding="utf-8").partition("## Measured behaviour\n")[2]
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines() if line.startswith("|")]
-    return {row[0]: row for row in rows}[scenario.title][rows[0].index(f"`{framework}`")]
+    fates = {row[0]: row for row in rows}[scenario.title][rows[0].index(f"`{framework}`")].split(" → ")
+    return {"Without callgate": fates[0], "With callgate": fates[-1]}[column]
 
 
 def fate(driver, scenario, ending):

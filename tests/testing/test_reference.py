@@ -1,15 +1,19 @@
-"""The reference names all that a policy can say and read."""
+"""The manual names all that a policy can say and read, and all that the log holds."""
 
 import dataclasses
 import re
+from typing import get_args, get_type_hints
 
 import yaml
 
 import callgate
 from callgate import cel
+from callgate.cli import COMMANDS
 from callgate.formats import stops
 from callgate.inspectors import INSPECTORS
 from callgate.policy import schema
+from callgate.testing import Finding
+from callgate.trace import record
 from tests.cli.samples import EXAMPLES
 
 DOCS = EXAMPLES.parent / "docs"
@@ -17,8 +21,8 @@ DOCS = EXAMPLES.parent / "docs"
 
 def named(page, below="# "):
     text = (DOCS / page).read_text(encoding="utf-8").partition(below)[2]
-    rows = re.findall(r"^\| (.+?) \|", text, re.MULTILINE)
-    return {name for row in rows for name in re.findall(r"`(.+?)`", row)}
+    prose = re.sub(r"(?ms)^```.*?^```$", "", text)
+    return {code.partition(": ")[0].partition("(")[0] for code in re.findall(r"`(.+?)`", prose)}
 
 
 def test_every_key_is_in_the_reference():
@@ -55,3 +59,16 @@ def test_the_manual_gives_each_stop_word_its_meaning():
     section = (DOCS / "providers.md").read_text(encoding="utf-8").partition("## Stop words")[2].partition("\n## ")[0]
     rows = [re.findall(r"`(\w+)`", row) for row in re.findall(r"^\| `(?!stop`).*", section, re.MULTILINE)]
     assert {word.lower(): stop for stop, *words in rows for word in words} == stops._MEANING
+
+
+def test_every_field_of_a_record_is_in_the_manual():
+    fields = {*record.Answered.__struct_fields__, *record.Result.__struct_fields__}
+    assert fields - named("decision-log.md", below="\n## Records\n") == set()
+
+
+def test_every_kind_of_finding_is_in_the_reference():
+    assert set(get_args(get_type_hints(Finding)["kind"])) - named("policy-reference.md") == set()
+
+
+def test_every_command_is_in_the_manual():
+    assert set(COMMANDS) - named("start.md", below="\n## Commands\n") == set()
