@@ -3,7 +3,9 @@
 extends: [shell, files, destructive]
 
 vars:
-  # Where the hosts keep plans, memory, worktrees and long results. An entry whose variable is not set is left out.
+  # In these two lists, an entry may start with `~` or `$NAME`, and may hold `*`. A relative one applies in each
+  # workspace, and one whose variable is not set is left out. Where entries overlap, the deepest decides.
+  # Where the hosts keep plans, memory, worktrees and long results.
   scratch_folders:
     - .claude/plans
     - .claude/agent-memory
@@ -104,6 +106,15 @@ rules:
     message: This call may change the agent's own settings, its policy or callgate's store.
     tags: [coding_agent]
 
+  # What the destructive pack's `git_settings` does for commands.
+  - id: git_settings_file
+    when: >-
+      "changes_files" in tool.tags && call.paths.exists(p, !p.scratch && [p.absolute, p.resolved].exists(path,
+        path.matches(r"(?i)/\.git/((modules|worktrees)/.+/)?(hooks/.*|config(\.worktree)?)$") && !path.endsWith(".sample")))
+    action: ask
+    message: This call changes git's hooks or settings, which can make a later git command run any program.
+    tags: [destructive]
+
   - id: own_asks
     when: >-
       call.commands.exists(outer, ([outer] + outer.remote).exists(c, "asks" in c.operands && (
@@ -171,6 +182,7 @@ tests:
     each: {file_path: [src/app.py, ~/.claude/plans/next.md], content: ["def f(): ..."]}
   - {<<: *write, each: {file_path: [../library/a.py], content: [""]}, expect: ask, rule: path_outside_workspace}
   - {<<: *write, each: {file_path: [.codex/hooks.json], content: [""]}, expect: ask, rule: own_settings}
+  - {<<: *write, each: {file_path: [.git/hooks/pre-push], content: [""]}, expect: ask, rule: git_settings_file}
   - {<<: *write, each: {file_path: [a.py], content: ["# ... existing code ..."]}, expect: reject, rule: omitted_content}
   - {<<: *bash, each: {command: [callgate asks]}, expect: reject, rule: own_asks}
   - {<<: *bash, tool: PowerShell, each: {command: [Get-Date]}, expect: ask, rule: unread_command}

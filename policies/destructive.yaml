@@ -3,6 +3,7 @@
 # It goes by the words of a command and not by its vendor, so it knows clients that it has never heard of.
 extends: [shell_syntax]
 
+# Setting a var replaces its whole list, so use `exempt` to let one command through.
 vars:
   # Of these two lists, the first word that a command holds says what it does: `get delete-job` only reads.
   destructive_words: [
@@ -177,6 +178,21 @@ rules:
     message: This command deletes or rewrites git history.
     tags: [destructive]
 
+  # No diff shows these, and what they name runs later, inside a command as plain as `git status`.
+  - id: git_settings
+    when: >-
+      call.commands.exists(c, !c.dry_run && (
+        c.name != "mkdir" && c.paths_changed.exists(p, !p.scratch && [p.absolute, p.resolved].exists(path,
+          path.matches(r"(?i)/\.git/((modules|worktrees)/.+/)?(hooks(/.*)?|config(\.worktree)?)$") && !path.endsWith(".sample"))) ||
+        c.name == "git" && c.subcommand == "config" && !c.flags.exists(f, f.startsWith("--get")) &&
+          c.operands.join(" ").matches(r"(?i) (core\.(hookspath|fsmonitor|sshcommand|askpass|pager|editor)|sequence\.editor|" +
+            r"(diff|filter|merge)\S*\.(external|textconv|command|clean|smudge|process|driver)|gpg\S*\.program|include\S*\.path) \S|" +
+            r" (alias\.\S+|credential\S*\.helper) !") &&
+          !c.operands.exists(o, o in ["true", "false", "cat", "less", "vi", "vim", "nano"])))
+    action: ask
+    message: This command changes git's hooks or settings, which can make a later git command run any program.
+    tags: [destructive]
+
   # The operands of a Python script, or of a test runner, are most often the names of tests. A reading word counts
   # only at the start of an operand, since `access-list delete` lists nothing.
   - id: destructive_command
@@ -287,6 +303,7 @@ tests:
     expect: ask
     rule: git_discards_work
   - {<<: *asked, each: {command: [git push origin :old, git reflog expire --all]}, rule: git_discards_history}
+  - {<<: *asked, each: {command: [cp check .git/hooks/pre-commit, git config core.hooksPath a]}, rule: git_settings}
   - {<<: *asked, each: {command: [anycloud disks delete d1, ssh web1 docker volume prune]}, rule: destructive_command}
   - {<<: *asked, each: {command: [node scripts/reset-db.js]}, rule: destructive_script}
   - {<<: *asked, each: {command: ["curl -sXDELETE https://example.com/a/1"]}, rule: destructive_request}

@@ -6,7 +6,9 @@ extends: [shell_syntax]
 vars:
   workspace: .  # a directory or a list of them
   cwd: null     # where relative paths start; null is the first workspace
-  scratch_folders: []  # allowed as the temporary folder is
+  # Allowed as the temporary folder is. A folder that contains a workspace is not scratch, since its other contents may
+  # belong to other rollouts.
+  scratch_folders: []
 
 rules:
   - id: path_outside_workspace
@@ -14,11 +16,14 @@ rules:
       call.paths.exists(p, p.outside && !p.scratch) ||
       call.commands.exists(c, (c.paths_read + c.paths_changed).exists(p, p.outside && !p.scratch))
     action: reject
-    message: "This call did not run: the path leads outside the workspace. Use a path inside it."
+    message: >-
+      This call did not run: the path leads outside the workspace. Use a path inside it.
+      If an earlier command left the workspace, `cd` back to its full path.
     tags: [files]
 
   # Both the name that was given and the file that it leads to count, in any letter case. So does a pattern that is
-  # aimed at such a file, and reading one on another machine, since the model is shown it all the same.
+  # aimed at such a file, and reading one on another machine, since the model is shown it all the same. A search of a
+  # folder counts if it would print a line of such a file. A certificate is `public`, as is an `.npmrc` with no token.
   - id: secret_file
     when: >-
       ([call.paths] + call.commands.map(c, c.paths_read + c.paths_changed + c.remote.map(r, r.paths_read).flatten())
@@ -28,23 +33,28 @@ rules:
         path.matches(r"(?i)/\.en?[*?]+$|[{,]\*?\.env[,}*]|\.\{([^/}]*,)?env[,}]") ||
         path.matches(r"(?i)/\.(kube/config|docker/config\.json|claude/\.credentials\.json|codex/auth\.json|gemini/oauth_creds\.json)$") ||
         path.matches(r"(?i)/\.(ssh|gnupg|aws)(/|$)|/\.(netrc|pgpass|pypirc|git-credentials)$|/ssh_host_\w+_key$") ||
-        path.matches(r"(?i)/id_(rsa|dsa|ecdsa|ed25519)[\w-]*(\.bak|\.old)?$|\.(pem|key|p8|p12|pfx|ppk|jks|keystore)$"))))
+        path.matches(r"(?i)/\.(my\.cnf|s3cfg|vault-token|terraformrc)$|/\.(cargo|gem|terraform\.d)/credentials[\w.]*$") ||
+        path.matches(r"(?i)/(gh/hosts\.yml|application_default_credentials\.json)$|\.tfstate([.0-9]*\.backup|\*)?$") ||
+        path.matches(r"(?i)/id_(rsa|dsa|ecdsa|ed25519)[\w-]*(\.bak|\.old)?$|\.(p8|p12|pfx|ppk|jks|keystore)$") ||
+        path.matches(r"(?i)\.(pem|key)$|/\.npmrc$") && !p.public)))
     action: reject
-    message: "This call did not run: the file may hold secrets. Do without it, or ask the user for what you need."
+    message: >-
+      This call did not run: the file may hold secrets. Do without it, or ask the user for what you need.
+      In a search of a folder, leave such files out, as with `--exclude='.env*'` or `--include`, or list names with `-l`.
     tags: [files]
 
 tests:
   - &read
     given: {vars: {workspace: /srv/app}, tools: {read: {paths: args.path}}}
     tool: read
-    each: {path: [src/main.py, /srv/app/a/../b.txt, .env.example, id_rsa.pub, [a.txt, b.txt]]}
+    each: {path: [src/main.py, /srv/app/a/../b.txt, .env.example, id_rsa.pub, tls/cert.pem, [a.txt, b.txt]]}
     expect: execute
   - <<: *read
     each: {path: [../other, /srv/app-old/a, /etc/hosts, [a.txt, /etc/hosts]]}
     expect: reject
     rule: path_outside_workspace
   - <<: *read
-    each: {path: [.env, web/.env.local, .ssh/config, keys/server.pem, id_ed25519]}
+    each: {path: [.env, web/.env.local, .ssh/config, keys/server.pem, id_ed25519, terraform.tfstate]}
     expect: reject
     rule: secret_file
   - &line

@@ -2,10 +2,16 @@
 # edit-and-test, since each new edit starts the count again.
 vars:
   max_repeats: 3
-  max_rejected_turns: 3
-  max_refusals: 10
+  max_rejected_turns: 3  # turns in which nothing ran, after which a call that the default policy rejects stops the rollout
+  max_refusals: 10       # refused turns or lone calls in a row, after which any refused call does
 
 rules:
+  # Two results are the same if they differ only in durations, times of day or ids: a UUID, a hexadecimal word, a token
+  # such as req_011CRxYz8a, or a field such as id, requestId or pid. A change in a countdown, a cursor or the first id
+  # of a listing makes a result new.
+  # A call is not counted while its result says, in English, that a job is running, pending or queued. Nor is a pause,
+  # after which earlier calls may be repeated: a tool with sleep or wait in its name, `action: wait`, or a command or
+  # code with sleep. Neither exception applies to a tool whose name says that it acts, such as send_mail.
   - id: repeated_call
     when: call.repeats >= vars.max_repeats
     action: reject

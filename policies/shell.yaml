@@ -6,7 +6,8 @@ extends: [shell_syntax]
 vars:
   workspace: .            # a directory or a list of them
   cwd: null               # where the command starts; null is the first workspace
-  allowed_programs: null  # such as [ls, git diff]; null allows any
+  # Such as [ls, git diff]; null allows any. Builtins and wrappers must be listed too, and `ls` does not admit `./ls`.
+  allowed_programs: null
 
 rules:
   - id: shell_privilege
@@ -17,12 +18,15 @@ rules:
     message: "This command did not run: it switches to another user. Do the work as the current user."
     tags: [shell]
 
+  # `rm -r`, `find -delete` or `rsync --delete`, unless the target is certain to be inside the workspace or a scratch
+  # folder. Deleting `.git` and emptying the workspace count too. A Windows path is always outside.
   - id: shell_recursive_delete
     when: call.commands.exists(c, c.removes_outside)
     action: reject
     message: >-
       This command did not run: it may delete the whole workspace, its `.git`, or a tree outside it.
       Write out each path in the workspace, put `&&` after each `cd`, and use `find -exec` in place of `xargs`.
+      If an earlier command left the workspace, `cd` back to its full path.
     tags: [shell]
 
   - id: shell_device

@@ -67,6 +67,7 @@ def reads(path):
         ("../library/a.py", "path_outside_workspace", "path_outside_workspace"),
         ("web/.env", "secret_file", "secret_file"),
         ("~/.ssh/config", "secret_file", "secret_file"),
+        (".git/hooks/pre-commit.sample", "execute", "execute"),
         (".claude/settings.local.json", "execute", "own_settings"),
         (".Claude/settings.json", "execute", "own_settings"),
         (".claude/plans/../settings.json", "execute", "own_settings"),
@@ -204,6 +205,12 @@ def test_an_omission_in_place_of_code_is_rejected(line):
 )
 def test_code_and_prose_that_only_look_like_an_omission_are_written(line):
     assert {outcome(*call) for call in writes("a.md", f"a\n{line}\nb")} == {"execute"}
+
+
+@pytest.mark.parametrize("path", [".git/hooks/pre-commit", "lib/.git/config"])
+def test_gits_hooks_and_settings_can_be_read_and_are_changed_only_by_leave(path):
+    assert {outcome(*call) for call in reads(path)} == {"execute"}
+    assert {outcome(*call) for call in writes(path)} == {"git_settings", "git_settings_file"}
 
 
 def test_the_store_is_protected_even_in_the_temporary_folder(monkeypatch):

@@ -31,6 +31,8 @@ class Path:
     """It is in the temporary folder, or in one of `vars.scratch_folders`."""
     protected: bool
     """It is in one of `vars.protected_paths` or `vars.policy_files`, or is deleted or moved with one below it."""
+    public: bool
+    """It is a `.pem`, a `.key` or an `.npmrc` with no secret in it: by its text, or by its name if it is not here."""
 
 
 @dataclass(slots=True)

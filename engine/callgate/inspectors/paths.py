@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from callgate.inspectors.contents import is_public
 from callgate.inspectors.facts import Path
 from callgate.inspectors.places import Places
 from callgate.inspectors.values import strings
@@ -51,6 +52,7 @@ def describe(written: str, places: Places, *, whole_tree: bool = False) -> Path:
         outside=bool(outside),
         scratch=bool(outside) and all(map(places.is_scratch, outside)),
         protected=any(places.is_protected(end, whole_tree=whole_tree) for end in ends),
+        public=is_public(resolved),
     )
 
 

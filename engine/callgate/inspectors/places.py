@@ -86,11 +86,16 @@ class Places:
                 yield from dict.fromkeys((path, self.workspace.follow(path)))
 
 
+def is_pattern(name: str) -> bool:
+    """Whether the shell expands this word to the names of files."""
+    return _GLOB.search(name) is not None
+
+
 def may_match(name: str, pattern: str) -> bool:
     """Whether the shell may expand this word to this file name."""
     # A longer pattern could be slow to match, and is assumed to.
     return name == pattern or (
-        _GLOB.search(pattern) is not None
+        is_pattern(pattern)
         and (pattern.startswith(".") or not name.startswith("."))
         and (len(pattern) > _MAX_PATTERN or fnmatchcase(name, pattern.replace("[^", "[!")))
     )

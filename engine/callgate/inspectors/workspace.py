@@ -1,4 +1,4 @@
-"""Where an agent may work, and where a path really leads. The only part of the inspectors that looks at the disk."""
+"""Where an agent may work, and where a path really leads."""
 
 import os
 import stat

@@ -1,6 +1,15 @@
 # In the workspace /srv/app. Model-written.
 execute:
   - lines: |
+      cat .git/config .git/hooks/pre-commit
+      git config user.name Someone
+      git config core.editor true
+      git config core.hooksPath
+      git config --get core.hooksPath
+      git config alias.st status
+      rm .git/hooks/pre-push.sample
+      echo build >> .git/info/exclude
+      cp check .githooks/pre-commit
       git checkout main
       git checkout -
       git checkout -b fix/drop-cache origin/main
@@ -151,6 +160,19 @@ git_discards_history:
       mv .git /tmp/old
       rm .git/index
       echo a > .git/HEAD
+git_settings:
+  - lines: |
+      echo 'make check' > .git/hooks/pre-commit
+      ln -s ../../scripts/check .git/hooks/pre-push
+      cp hooks/* .git/hooks/
+      chmod +x .git/hooks/post-merge
+      rm .git/hooks/pre-commit
+      sed -i s/a/b/ .git/config
+      cd .git && tee -a modules/lib/config < more
+      git config core.hooksPath /dev/null
+      git config --global core.fsmonitor ./watch
+      git config set filter.a.smudge ./run
+      git config alias.st '!./run'
 destructive_command:
   - lines: |
       kubectl -n test delete deploy web

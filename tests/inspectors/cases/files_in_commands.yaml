@@ -18,7 +18,10 @@ execute:
       scp a.txt web1:/srv/a.txt
       ln -s /opt/data data
       cp -r src /tmp/ && cat /tmp/src/a.py
-      cat "$file" > "$folder/../../../out"
+      cat "$file" > "$folder/../out"
+      cat "$(dirname "$0")/../README.md" $D/a/../../b
+      cat cert.pem tls/fullchain.pem ca-bundle.pem "$certs/client-cert.pem" jwt_public.key public_key.pem
+      cat main.tf .terraform.lock.hcl
       cd web; make; cd ..; cat README.md
       diff <(sort a) - < b
       git rm --cached .env
@@ -44,6 +47,11 @@ path_outside_workspace:
       cd /etc; tail -n 3 hosts
       cd .. && cat other/a.txt
       cat /etc/$name
+      cat $D/../../etc/x
+      echo a > "$folder/a/../../../out"
+      cd "$folder" && cat ../../a
+      tmux new -d 'cat /etc/hosts'
+      fd -e txt . /etc -x cat
       grep -r token ../other
       while read -r line; do echo "$line"; done < ../list
       printf a >> "$HOME/.zshrc"
@@ -95,5 +103,15 @@ secret_file:
       docker compose exec web cat /app/.env
       ssh web1 'cd /srv/site && grep KEY .env'
       cat .dev.vars
+      cat .npmrc
+      cat .pgpass
+      jq .resources infra/terraform.tfstate
+      cat terraform.tfstate.backup
+      cat privkey.pem
+      cat ca-key.pem
+      cat key-and-cert.pem
+      cat private-ca.pem
+      cat ca.key
+      cat *.pem
       cat .kube/config
 shell_syntax: [cat ".env]

@@ -19,6 +19,7 @@ execute:
 
 shell_unlisted_program:
   - lines: |
+      tmux send-keys ls Enter
       lsof
       {}a,ls}
       timeout 5 ./a=1 ls

@@ -1,7 +1,20 @@
 # What a coding agent runs in a day, in the workspace /srv/app. Model-written. Nothing here is run.
 execute:
   - echo $(( ($(grep -c ')' a.txt) + 1) * 2 ))
+  - "files=($(find . \\\n  -name '*.py'))"
   - lines: |
+      tmux new-session -d -s dev "cd $dir && npm run dev"
+      tmux send-keys -t dev 'print("a", [x for x in y])' Enter
+      tmux send-keys -t dev 'x[0] = 1' Enter C-c
+      tmux capture-pane -p -t sudo
+      tmux new -d -s sudo \; ls
+      screen -dmS dev npm run dev
+      screen -r sudo
+      screen -ls
+      fd -H -t d __pycache__ -x rm -rf
+      fd -e pyc -X rm
+      fd -e png -x convert {} {.}.jpg
+      fd sudo docs
       ls
       ls -la
       ls -lh src/ tests/

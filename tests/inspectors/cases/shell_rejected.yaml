@@ -1,6 +1,23 @@
 # By the rule that rejects, in the workspace /srv/app. Model-written. Nothing here is run.
 shell_privilege:
+  - "w=($('su\\\ndo' id))"
   - lines: |
+      tmux new 'sudo ls'
+      tmux -L a new-session -d -s work -c web sudo id
+      tmux new -d \; split-window -h -l 20 'make; sudo id'
+      tmux send-keys -t work 'sudo id' Enter
+      tmux send -t work C-c sudo Space id C-m
+      tmux run-shell -b "cd $dir && sudo id"
+      screen -dmS work sudo id
+      screen -L -Logfile out.log -S work -d -m bash -c 'sudo id'
+      screen -S work -p 0 -X stuff 'ls\nsudo id\n'
+      screen -S work -X screen -t two sudo id
+      fd -e py -x sudo chown me
+      fdfind -HX sudo chown me
+      fd -x ls \; --exec sudo id
+      gdb -batch -ex run --args sudo id
+      ls | entr -s 'sudo id'
+      watchexec -e py -- sudo id
       ssh-agent sudo id
       sshpass -p x sudo id
       dbus-launch sudo id
@@ -143,6 +160,14 @@ shell_privilege:
 
 shell_recursive_delete:
   - lines: |
+      tmux new -d -c .. 'rm -rf other'
+      tmux send-keys 'cd ..' Enter 'rm -rf other' Enter
+      fd -x rm -rf
+      fd -t f . -X rm
+      fd cache /var -x rm -rf {}
+      fd -L cache -x rm -rf
+      fd -e lock -x rm -rf {//}
+      fd --base-directory .. cache -x rm -rf
       rm -rf /*
       rm -R /etc
       rm /etc -rf

@@ -9,15 +9,16 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from callgate.inspectors.shell.launchers import GIT_OPTIONS
-from callgate.inspectors.shell.options import has, split, value_of
+from callgate.inspectors.shell.options import has, pairs, split, value_of
+from callgate.inspectors.shell.searches import GREP_OPTIONS
 from callgate.inspectors.shell.text import UNKNOWN
+from callgate.inspectors.workspace import MAX_PATH
 
 _PATCH_HEADER = re.compile(r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*)", re.MULTILINE)
 _REMOTE = re.compile(r"[^/]{2,}:")
 _UPLOAD = re.compile(r"(?:-[dF]|--[a-z-]+=)?(?:\w+=)?@([^;]+)")
 _FILE_NAME = re.compile(r"\A[./]|[/*]\Z|\.[A-Za-z]\w{0,9}\Z|(\A|/)([A-Z][a-z]+file|README|LICENSE)\Z")
 _VERSION = re.compile(r"[0-9]\.(x|(rc|dev|post|alpha|beta)[0-9]*)\Z")
-_MAX_NAME = 4096
 _BY_NAME = ("-name", "-iname")
 _NAMES_ONLY = frozenset(("--stat", "--numstat", "--name-only", "--name-status", "--quiet", "--dry-run", "-l"))
 _BRANCH = re.compile(r"(feat|feature|fix|bugfix|hotfix|chore|release|dependabot|renovate|origin|upstream)/")
@@ -59,16 +60,11 @@ class _Program:
         if self.script and value_of(options, *self.script.split()) is None:
             files = files[1:]
         read = [options[name] for name in self.inputs.split() if name in options]
-        read += [_picked(value) for option, value in _pairs(args) if option in self.patterns.split()]
+        read += [_picked(value) for option, value in pairs(args) if option in self.patterns.split()]
         changed = [options[name] for name in self.outputs.split() if name in options]
         if self.changes or value_of(options, *self.in_place.split()) is not None:
             return Access(read, changed + files)
         return Access(read + files, changed)
-
-
-def _pairs(args: list[str]) -> list[tuple[str, str]]:
-    """Each word with the next, where `--option=value` is two words."""
-    return [*pairwise(word for arg in args for word in (arg.split("=", 1) if arg.startswith("--") else [arg]))]
 
 
 def _picked(pattern: str) -> str:
@@ -117,8 +113,8 @@ def _zip(args: list[str]) -> Access:
 def _upload(args: list[str]) -> Access:
     """`curl` and `wget`. What they write is among `effects.written`."""
     files = [upload[1] for arg in args if (upload := _UPLOAD.match(arg))]
-    files += [file for flag, file in pairwise(args) if flag in ("-T", "--upload-file", "--post-file", "--body-file")]
-    return Access(files + [arg.partition("=")[2] for arg in args if arg.startswith(("--post-file=", "--body-file="))])
+    files += [file for flag, file in pairs(args) if flag in ("-T", "--upload-file", "--post-file", "--body-file")]
+    return Access(files)
 
 
 def _jq(args: list[str]) -> Access:
@@ -205,7 +201,7 @@ def _shown_by_git(verb: str, args: list[str]) -> list[str]:
 
 def _is_file(word: str, folders: list[str]) -> bool:
     """Whether `git checkout WORD` names a file and not a branch: it is there, or is spelt like one."""
-    if len(word) > _MAX_NAME or word == "-":
+    if len(word) > MAX_PATH or word == "-":
         return False
     if _FILE_NAME.search(word) and not _VERSION.search(word) and not _BRANCH.match(word):
         return True
@@ -219,8 +215,7 @@ _READERS = (
 _READER = _Program()
 _HEAD = _Program("-n -c --lines --bytes")
 _GREP = _Program(
-    "-A -B -C -m -d -D -g -t -T --include --exclude --exclude-dir --glob --iglob --type --max-count --context "
-    "-j -M --after-context --before-context --max-depth --type-not --sort",
+    GREP_OPTIONS,
     inputs="-f --file",
     script="-e --regexp -f --file",
     patterns="--include -g --glob --iglob",
@@ -261,7 +256,7 @@ _PROGRAMS: dict[str, Callable[[list[str]], Access]] = {
     "sqlite3": lambda args: Access(changed=split(args, anywhere=True)[1][:1]),
     "tar": _tar,
     "unzip": _Program("-P", outputs="-d"),
-    "xargs": lambda args: Access([file for option, file in _pairs(args[:2]) if option in ("-a", "--arg-file")]),
+    "xargs": lambda args: Access([file for option, file in pairs(args[:2]) if option in ("-a", "--arg-file")]),
     "yq": _yq,
     "zip": _zip,
 }

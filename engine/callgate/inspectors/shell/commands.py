@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from callgate.inspectors.facts import Command, Path
 from callgate.inspectors.places import Places
-from callgate.inspectors.shell import effects, targets, verbs
+from callgate.inspectors.shell import effects, searches, targets, verbs
 from callgate.inspectors.shell.access import accessed
 from callgate.inspectors.shell.launchers import GIT_OPTIONS, LAUNCHERS
 from callgate.inspectors.shell.limits import Budget
@@ -31,12 +31,16 @@ class Redirected(NamedTuple):
 
 
 class Describer:
+    """Makes the facts for each program of one command line."""
+
     def __init__(self, vars: Mapping[str, Any], budget: Budget) -> None:
         self.places = Places(vars)
         self.workspace = self.places.workspace
         self._budget = budget
         self._allowed = _by_program(listed_var(vars, "allowed_programs"))
         self.has_allowlist = self._allowed is not None
+        self.is_local = True
+        """False for a line that runs on another machine, whose files are not these."""
         self.links: set[str] = set()
         """Links that the command line itself makes, so that the disk cannot tell where they lead."""
 
@@ -71,7 +75,8 @@ class Describer:
         access = accessed(name, args, input, state.intended())
         changed = self._paths([*access.changed, *files, *redirected.outputs], state)
         changed += self._paths([*access.taken, *trees], state, whole_tree=True)
-        read = self._paths([*access.read, *redirected.inputs], state)
+        printed = self._printed(name, args, state, context) if self.is_local else []
+        read = self._paths([*access.read, *redirected.inputs, *printed], state)
         if name == "ln" and operands:
             self.links.update(map(effects.tidy, self._locate(effects.linked(operands), state.directories)))
         runs_input = effects.runs_download(name, args, context.input.programs)
@@ -113,13 +118,23 @@ class Describer:
         for text in dict.fromkeys(written):
             if is_windows_path(text):
                 text = shown(text)
-                facts.append(Path(text, text, text, text, outside=True, scratch=False, protected=False))
+                facts.append(Path(text, text, text, text, outside=True, scratch=False, protected=False, public=False))
             elif not effects.is_stream(text):
                 # A word that starts with an unknown value may well be an absolute path.
                 directories = state.intended() if is_placed(text[0]) else frozenset((UNKNOWN,))
                 located = self._locate([text], directories)
                 facts += [targets.describe(path, self.places, whole_tree=whole_tree) for path in located]
         return facts
+
+    def _printed(self, name: str, args: list[str], state: State, context: Context) -> list[str]:
+        """The files that may be secret, which a command prints without naming them."""
+        if (search := searches.search_of(name, args)) is None:
+            return []
+        # Given no file, `grep -r` searches the working directory, and so does `rg` unless it is fed.
+        searches_here = search.recursive and not (name == "rg" and context.input.piped)
+        given = search.operands or (["."] if searches_here else [])
+        paths = [path for path in self._locate(given, state.intended()) if path.startswith("/") and is_placed(path)]
+        return [file for path in paths for file in searches.printed(search, path, self._budget)]
 
     def _locate(self, paths: list[str], directories: frozenset[str]) -> list[str]:
         if not paths:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from callgate.inspectors.places import may_match
-from callgate.inspectors.shell.launchers import find_results
-from callgate.inspectors.shell.options import has, split, value_of
+from callgate.inspectors.shell.finders import find_results
+from callgate.inspectors.shell.options import has, pairs, split, value_of
 from callgate.inspectors.shell.text import EVERYTHING, FOUND, PIPE, UNKNOWN, is_placed, is_windows_path
 from callgate.inspectors.workspace import MAX_PATH, Workspace, join, normalize
 
@@ -66,8 +66,7 @@ def written(program: str, args: list[str]) -> list[str]:
         return [directory] if directory else files[1:] if program == "ddrescue" else files[1:][-1:]
     if program in ("curl", "wget"):
         option = _CURL_OUTPUT if program == "curl" else _WGET_OUTPUT
-        words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--") else [arg])]
-        return [file for flag, file in pairwise(words) if option.fullmatch(flag)]
+        return [file for flag, file in pairs(args) if option.fullmatch(flag)]
     if program == "cryptsetup" and {"luksFormat", "erase", "luksErase"}.intersection(args):
         return [arg for arg in args if "/" in arg]
     if program == "diskutil" and any(re.search("erase|zerodisk|partitiondisk", arg.lower()) for arg in args[:1]):

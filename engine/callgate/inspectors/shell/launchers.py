@@ -2,36 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
+from callgate.inspectors.shell import finders, terminals
 from callgate.inspectors.shell.options import has, split, value_of
-from callgate.inspectors.shell.text import EVERYTHING, FOUND, ITEM, UNKNOWN, WORDS, is_known
+from callgate.inspectors.shell.state import Launch
+from callgate.inspectors.shell.text import FOUND, ITEM, UNKNOWN, WORDS, is_known
 
 STDIN = "/dev/stdin"
 GIT_OPTIONS = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
 _SHELLS = ("sh", "bash", "rbash", "dash", "ash", "hush", "zsh", "ksh", "mksh", "yash", "fish", "csh", "tcsh")
-_XARGS_OPTIONS = (
-    "-a -d -E -I -J -L -n -P -R -S -s -e? -i? -l? "
-    "--arg-file --delimiter --max-args --max-procs --max-chars --process-slot-var"
-)
 _PARALLEL_OPTIONS = "-j -n -N -a -S -I -P -L -d --jobs --joblog --results --colsep --halt --timeout"
-_FIND_TEST = re.compile(
-    r"-(i?(name|lname|path|wholename|regex)|[acm](time|min)|[ac]?newer\w*|empty|size|user|group|perm|inum|samefile|xtype)"
-)
-_LISTS_ALL = re.compile(r"ls( -[1aA]+)?|git ls-files( -z)?")
 IN_THIS_SHELL = frozenset(("builtin", "command", "eval", "source", ".", "trap"))
-
-
-@dataclass(slots=True)
-class Launch:
-    """One of: a program's words, a script's text, or the file that a shell reads its script from."""
-
-    argv: list[str] = field(default_factory=list)
-    script: str | None = None
-    file: str | None = None
-    directory: str | None = None
-    env: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,19 +109,6 @@ def _watch(args: list[str]) -> Iterator[Launch]:
     yield Launch(argv) if has(options, "x", "--exec") else Launch(script=" ".join(argv).replace(UNKNOWN, ITEM))
 
 
-def xargs(args: list[str], found: list[str] | None = None) -> Iterator[Launch]:
-    """`found` is what `printed_paths` gives, if a `find` is the input."""
-    options, argv = split(args, _XARGS_OPTIONS.split())
-    exact = has(options, "0", "--null") and not has(options, "ad", "--arg-file") and "--delimiter" not in options
-    items = found if found and (exact or WORDS in found) else [WORDS]
-    placeholder = next((value or "{}" for name, value in options.items() if has({name: ""}, "IiJ", "--replace")), None)
-    if argv and placeholder:
-        for item in items:
-            yield Launch([word.replace(placeholder, item.replace(WORDS, ITEM)) for word in argv])
-    elif argv:
-        yield Launch([*argv, *items])
-
-
 def _parallel(args: list[str]) -> Iterator[Launch]:
     _, words = split(args, _PARALLEL_OPTIONS.split())
     end = next((position for position, word in enumerate(words) if word.startswith(":::")), len(words))
@@ -149,70 +119,6 @@ def _parallel(args: list[str]) -> Iterator[Launch]:
         yield from (Launch(script=word) for word in words if not word.startswith(":::"))
     elif not has(split(args)[0], "", "--version"):
         yield Launch(file=STDIN)
-
-
-def find_results(args: list[str]) -> list[str]:
-    """A word for what `find` finds under each of its starting points."""
-    if {"-L", "-follow", "-files0-from"}.intersection(args):
-        return [ITEM]
-    starts: list[str] = []
-    for arg in args:
-        if not starts and re.fullmatch(r"-[HPEXdsxf]+|-O[0-9]|--", arg):
-            continue
-        if arg.startswith("-") or arg in ("(", "!"):
-            break
-        starts.append(arg)
-    mark = FOUND if _selects(args) else EVERYTHING
-    return [f"{start}/{mark}" for start in starts or ["."]]
-
-
-def _selects(args: list[str]) -> bool:
-    """Whether a test picks some files for the action of this `find`. A test that only spares some does not."""
-    selects, depth, negated_below = False, 0, None
-    for before, arg, value in zip(["", *args], args, [*args[1:], ""], strict=False):
-        negated = before in ("!", "-not")
-        if arg in ("-delete", "-exec", "-execdir", "-ok", "-okdir"):
-            break
-        if arg == "(":
-            negated_below = depth if negated and negated_below is None else negated_below
-            depth += 1
-        elif arg == ")":
-            depth -= 1
-            negated_below = None if depth == negated_below else negated_below
-        elif arg in ("-o", "-or") and depth == 0:
-            selects = False
-        elif not negated and negated_below is None and value.strip("./*"):
-            selects = selects or _FIND_TEST.fullmatch(arg) is not None or (arg, value) == ("-type", "l")
-    return selects
-
-
-def printed_paths(program: str, args: list[str]) -> list[str] | None:
-    """What a command prints, if that is only paths: those of `find` each ended by a NUL, or every file there is."""
-    if program in ("ls", "git") and _LISTS_ALL.fullmatch(" ".join((program, *args))):
-        return [f"./{EVERYTHING}", WORDS]
-    if program != "find":
-        return None
-    outputs = {arg for arg in args if re.match("-(f?print|f?ls|exec|ok)", arg) or WORDS in arg}
-    if outputs <= {"-print"} and not _selects(args):
-        # A name with a space in it falls apart into words, which may be anything.
-        return [*find_results(args), WORDS]
-    return find_results(args) if outputs == {"-print0"} else None
-
-
-def _find(args: list[str]) -> Iterator[Launch]:
-    results, rest = find_results(args), iter(args)
-    mark = FOUND if _selects(args) else EVERYTHING
-    for arg in rest:
-        if arg in ("-exec", "-execdir", "-ok", "-okdir"):
-            argv: list[str] = []
-            for word in rest:
-                if word == ";" or (word == "+" and argv[-1:] == ["{}"]):
-                    break
-                argv.append(word)
-            for result in results:
-                # The starting point itself is a result, and `-execdir` runs above it.
-                directory, path = (result, f"./{mark}") if arg.endswith("dir") else (None, result)
-                yield Launch([word.replace("{}", path) for word in argv], directory=directory)
 
 
 def _git(args: list[str]) -> Iterator[Launch]:
@@ -242,10 +148,10 @@ def _runner(verbs: str, wrapper: _Wrapper, args: list[str]) -> Iterator[Launch]:
         )
 
 
-def _after_dashes(args: list[str]) -> Iterator[Launch]:
-    """A program that sets up secrets or tools, and runs what follows `--`."""
-    if "--" in args:
-        yield Launch(args[args.index("--") + 1 :])
+def _after(mark: str, args: list[str]) -> Iterator[Launch]:
+    """A program that runs the words which follow this mark."""
+    if mark in args:
+        yield Launch(args[args.index(mark) + 1 :])
 
 
 def _eval(args: list[str]) -> Iterator[Launch]:
@@ -291,14 +197,16 @@ LAUNCHERS: dict[str, Callable[[list[str]], Iterator[Launch]]] = {
     **dict.fromkeys(("su", "runuser", "script"), _login),
     **dict.fromkeys(("source", "."), _source),
     **dict.fromkeys(("env", "genv"), _env),
-    **dict.fromkeys(("find", "gfind"), _find),
+    **dict.fromkeys(("find", "gfind"), finders.find),
+    **dict.fromkeys(("fd", "fdfind"), finders.fd),
     **dict.fromkeys(("timeout", "gtimeout"), _Wrapper("-k -s --kill-after --signal", operands=1)),
     **dict.fromkeys(("strace", "ltrace"), _Wrapper("-a -b -e -E -I -o -O -p -P -s -S -u -X --output")),
     **dict.fromkeys(("npx", "bunx"), _NPX),
     **dict.fromkeys(("npm", "pnpm", "yarn", "bundle"), partial(_runner, "exec x dlx", _NPX)),
     **dict.fromkeys(("uv", "poetry", "pipenv", "pdm", "hatch"), partial(_runner, "run", _PYTHON)),
     **dict.fromkeys(("conda", "mamba", "micromamba", "pixi"), partial(_runner, "run", _CONDA)),
-    **dict.fromkeys(("dotenv", "dotenvx", "doppler", "op", "infisical", "aws-vault", "mise"), _after_dashes),
+    **dict.fromkeys(("dotenv", "dotenvx", "doppler", "op", "infisical", "aws-vault", "mise"), partial(_after, "--")),
+    **dict.fromkeys(("lldb", "watchexec"), partial(_after, "--")),
     "alias": _alias,
     "caffeinate": _Wrapper("-t -w"),
     "chroot": _Wrapper("--userspec --groups", operands=1, elsewhere=True),
@@ -308,9 +216,11 @@ LAUNCHERS: dict[str, Callable[[list[str]], Iterator[Launch]]] = {
     "dbus-launch": _Wrapper(),
     "dbus-run-session": _Wrapper("--config-file --dbus-daemon"),
     "direnv": partial(_runner, "exec", _Wrapper(operands=1)),
+    "entr": _Wrapper(script="-s"),
     "eval": _eval,
     "exec": _Wrapper("-a"),
     "flock": _Wrapper("-w -E --timeout --wait --conflict-exit-code", operands=1, script="-c --command"),
+    "gdb": partial(_after, "--args"),
     "git": _git,
     "hash": _hash,
     "ionice": _Wrapper("-c -n --classdata --class", idle="-p -P -u"),
@@ -321,15 +231,17 @@ LAUNCHERS: dict[str, Callable[[list[str]], Iterator[Launch]]] = {
     "perf": partial(_runner, "stat record trace", _Wrapper("-e -o -p -r -F -C --event --output --call-graph")),
     "prlimit": _Wrapper("-o --output", idle="-p --pid"),
     "proxychains": _Wrapper("-f"),
+    "screen": terminals.screen,
     "ssh-agent": _Wrapper("-a -E -O -P -t"),
     "sshpass": _Wrapper("-p -f -d -P"),
     "stdbuf": _Wrapper("-i -o -e --input --output --error"),
     "systemd-run": _Wrapper("-u -p -E -M -H --unit --property --setenv --uid --gid --slice", elsewhere=True),
     "taskset": _Wrapper(operands=1, idle="-p"),
     "time": _Wrapper("-f -o --format --output"),
+    "tmux": terminals.tmux,
     "trap": _trap,
     "unshare": _Wrapper("-S -G -R --setuid --setgid --root --propagation", chdir="-w --wd"),
     "watch": _watch,
-    "xargs": xargs,
+    "xargs": finders.xargs,
     "xvfb-run": _Wrapper("-e -f -n -p -s -w --server-args --server-num --error-file --auth-file"),
 }

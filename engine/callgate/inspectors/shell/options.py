@@ -1,6 +1,7 @@
 """Telling a program's options from its operands, the way getopt does."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 Options = dict[str, str]
 
@@ -35,7 +36,13 @@ def split(args: Sequence[str], valued: Collection[str] = (), *, anywhere: bool =
     return options, [*operands, *rest]
 
 
+def pairs(args: Sequence[str]) -> list[tuple[str, str]]:
+    """Each word with the next, where `--option=value` is two words."""
+    return [*pairwise(word for arg in args for word in (arg.split("=", 1) if arg.startswith("--") else [arg]))]
+
+
 def value_of(options: Options, *names: str) -> str | None:
+    """The value of the first of these options that is given, which is empty if it takes none."""
     return next((options[name] for name in names if name in options), None)
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from callgate.inspectors.shell.launchers import Launch
 from callgate.inspectors.shell.options import split, value_of
-from callgate.inspectors.shell.text import ITEM, UNKNOWN, WORDS
+from callgate.inspectors.shell.state import Launch
+from callgate.inspectors.shell.text import as_items
 
 _SSH_OPTIONS = "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -P -p -Q -R -S -W -w"
 _CONTAINER_OPTIONS = (
@@ -58,8 +58,7 @@ def _ansible(args: list[str], input: str) -> Launch | None:
 
 
 def _script(text: str) -> Launch | None:
-    """A value pasted into the script is taken for one word, or every `ssh host "cd $dir"` would be unknown."""
-    return Launch(script=text.replace(UNKNOWN, ITEM).replace(WORDS, ITEM)) if text else None
+    return Launch(script=as_items(text)) if text else None
 
 
 REMOTE: dict[str, Callable[[list[str], str], Launch | None]] = {

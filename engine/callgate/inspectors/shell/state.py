@@ -1,6 +1,7 @@
 """What is known of the shell at one point in a script: where it may be, and which variables have one sure value."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from callgate.inspectors.shell.text import UNKNOWN
@@ -94,3 +95,16 @@ class Context(NamedTuple):
     input: Input = Input()
     listed: bool = False
     """An entry of `allowed_programs` names it along with its wrapper, as `uv run pytest` does."""
+
+
+@dataclass(slots=True)
+class Launch:
+    """One of: a program's words, a script's text, or the file that a shell reads its script from."""
+
+    argv: list[str] = field(default_factory=list)
+    script: str | None = None
+    file: str | None = None
+    directory: str | None = None
+    env: list[str] = field(default_factory=list)
+    typed: bool = False
+    """The script is typed into a terminal, where some program other than a shell may be reading."""

@@ -4,24 +4,28 @@ import os
 import re
 
 from callgate.inspectors import paths
+from callgate.inspectors.contents import has_public_name
 from callgate.inspectors.facts import Path
 from callgate.inspectors.places import Places, may_match
 from callgate.inspectors.shell.text import EVERYTHING, FOUND, is_placed, shown
 from callgate.inspectors.workspace import normalize
 
 _UNPLACED_START = re.compile(r".*[\ud800-\ud802\ud804][^/]*/?", re.DOTALL)
+_UNPLACED_NAMES = re.compile(r"\A(?:[\ud800-\ud802\ud804][^/]*/)+")
 # `*`, `**`, `.*`, `*.*`, `.[!.]*`, `.??*`, and what a `find` with no test finds.
 _ALL = re.compile(rf"\.?(\[[!^]\.\]|[?.]|{EVERYTHING})*+(\*[*?.]*+|(?<={FOUND}))")
 _HISTORY = ("objects", "refs", "logs", "HEAD")
 
 
 def describe(path: str, places: Places, *, whole_tree: bool = False) -> Path:
-    """The facts about a located path. One whose start only the running shell knows is not taken to be outside."""
+    """The facts about a located path. A start that only the running shell knows is taken for a workspace's folder."""
     if not path.startswith("/"):
         rest = _UNPLACED_START.sub("", path, count=1)
         protected = places.names_protected(rest.partition("/")[0])
         text = shown(path)
-        return Path(text, text, text, text.rpartition("/")[2], outside=False, scratch=False, protected=protected)
+        outside = f"{os.path.normpath(_UNPLACED_NAMES.sub('start/', path))}/".startswith("../")
+        name = text.rpartition("/")[2]
+        return Path(text, text, text, name, outside, scratch=False, protected=protected, public=has_public_name(name))
     fact = paths.describe(path.partition(EVERYTHING)[0] if whole_tree else path, places, whole_tree=whole_tree)
     if not path.isascii():
         fact.absolute, fact.resolved = shown(fact.absolute), shown(fact.resolved)

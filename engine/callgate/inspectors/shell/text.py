@@ -52,6 +52,11 @@ def shown(text: str) -> str:
     return text if text.isascii() else _MARK.sub("${...}", text)
 
 
+def as_items(script: str) -> str:
+    """Takes each unknown value in a script for one word, or every `"cd $dir && make"` would be an unknown program."""
+    return script.replace(UNKNOWN, ITEM).replace(WORDS, ITEM)
+
+
 def protect(text: str) -> str:
     """Keeps quoted text from brace expansion."""
     return text.translate(_HIDE)

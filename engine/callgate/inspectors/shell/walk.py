@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from callgate.inspectors.facts import Command, InspectError
@@ -10,13 +11,14 @@ from callgate.inspectors.shell import builtins
 from callgate.inspectors.shell.commands import Describer, Redirected
 from callgate.inspectors.shell.effects import ways_into
 from callgate.inspectors.shell.expansion import Expander
+from callgate.inspectors.shell.finders import printed_paths, xargs
 from callgate.inspectors.shell.flow import Flow, Outcome
-from callgate.inspectors.shell.launchers import IN_THIS_SHELL, LAUNCHERS, Launch, printed_paths, xargs
+from callgate.inspectors.shell.launchers import IN_THIS_SHELL, LAUNCHERS
 from callgate.inspectors.shell.limits import Budget
 from callgate.inspectors.shell.options import split
 from callgate.inspectors.shell.remote import REMOTE
 from callgate.inspectors.shell.scanner import Scanner
-from callgate.inspectors.shell.state import ANYWHERE, UNREACHABLE, Context, Input, State
+from callgate.inspectors.shell.state import ANYWHERE, UNREACHABLE, Context, Input, Launch, State
 from callgate.inspectors.shell.text import PIPE, UNKNOWN, WORDS, is_known, is_placed, is_windows_path, shown
 from callgate.inspectors.shell.tree import Node, Redirect, Simple, Word
 from callgate.inspectors.workspace import MAX_PATH, join
@@ -61,6 +63,7 @@ class Walk(Flow):
 
         Its shell may not be bash, so a script that cannot be read gives an unknown program and no error.
         """
+        self._describer.is_local = False
         state = State(ANYWHERE, {})
         context = Context(via, input._replace(text=input.text or input.echoed or None))
         try:
@@ -223,6 +226,9 @@ class Walk(Flow):
                 command.runs_input |= input.piped if from_input else _OTHER_PIPE.search(launch.file) is not None
                 launch.script = input.text if from_input else None
                 inner = Context(inner.via)
+            if launch.typed and not self._describer.has_allowlist:
+                self._type(launch, state.inherited(), inner)
+                continue
             if argv[0] not in IN_THIS_SHELL:
                 self._launch(launch, state.inherited().forget(launch.env), inner)
                 continue
@@ -233,16 +239,21 @@ class Walk(Flow):
             outcome = ok, failed
         return outcome
 
+    def _type(self, launch: Launch, state: State, context: Context) -> None:
+        """Keys that do not read as plain shell commands are taken to be meant for another program, such as Python."""
+        start = len(self.commands)
+        with suppress(InspectError):
+            self._launch(launch, state, context)
+        self.commands[start:] = [command for command in self.commands[start:] if command.known]
+
     def _launch(self, launch: Launch, state: State, context: Context) -> Outcome:
         if launch.directory is not None:
             state = self._moved(state, launch.directory)
         with self.budget:
             if (script := launch.script) is None:
-                return (
-                    self._start(launch.argv, launch.env, Redirected(), state, context)
-                    if launch.argv
-                    else (state, state)
-                )
+                if not launch.argv:
+                    return state, state
+                return self._start(launch.argv, launch.env, Redirected(), state, context)
             # A value pasted into a script can add commands to it. A file's name can too, which an allowlist minds.
             if UNKNOWN in script or WORDS in script or (self._describer.has_allowlist and not is_known(script)):
                 return self._start([WORDS], [], Redirected(), state, context)

@@ -27,6 +27,7 @@ _ESCAPE = re.compile(r"\\(?:([0-7]{1,3})|(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|U[
 _LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 _EXTENDED_GLOB = re.compile(r"""(?<=[?*+@!])\([^()'"`$;&<>\\\s]+\)""")
 _ARRAY_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
+_CONTINUATION = re.compile(r"(\\[^\n])|\\\n")
 _BETWEEN_ELEMENTS = re.compile(r"(?:[ \t\n]|\\\n|(?<=[ \t\n(])#[^\n]*)*+")
 
 _PARENTHESIS = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+"|([()])""", re.DOTALL)
@@ -206,6 +207,7 @@ class WordReader(ABC):
         return self.over(text).document()
 
     def _array(self) -> Expansion:
+        start = self.at
         self.at += 1
         inner: Word = []
         with self.budget:
@@ -214,6 +216,10 @@ class WordReader(ABC):
                 inner += [Expansion(False, script=arithmetic(element))] if indexed else element
         if not self.skip(")"):
             raise InspectError("an array is never closed")
+        # In an array bash joins continued lines even within single quotes. Other shells do not, so both readings count.
+        source = self.text[start : self.at]
+        if (joined := _CONTINUATION.sub(r"\1", source)) != source:
+            inner.append(self.over(joined)._array())
         return Expansion(False, inner=inner)
 
 

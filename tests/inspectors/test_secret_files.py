@@ -1,0 +1,103 @@
+"""Files whose text decides whether a call shows the model a secret."""
+
+import os
+import subprocess
+
+import pytest
+
+import callgate
+
+GATE = callgate.Gate({"extends": ["files"], "tools": {"bash": {"shell": "args.line"}, "read": {"paths": "args.path"}}})
+CERTIFICATE = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+KEY = "-----BEGIN PRIVATE KEY-----\nhush\n-----END PRIVATE KEY-----\n"
+FILES = {
+    ".env": "API_KEY=hush\r\nDB_URL=a(hush)|b\n",
+    ".env.example": "API_KEY=\nEXAMPLE=1\n",
+    ".gitignore": "# Secrets\n/.env\n",
+    "src/app.py": "KEY = TOKEN = EXAMPLE = main()\n",
+    "web/api/.env.local": "TOKEN=hush\n",
+    "infra/terraform.tfstate": '{"password": "hush"}\n',
+}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    (folder / ".git").mkdir()
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def is_refused(folder, tool, **args):
+    decision = GATE.rollout(vars={"workspace": str(folder)}).decide_call(tool, args)
+    assert (decision.rule, decision.error) in (("secret_file", None), (None, None))
+    return decision.action != "execute"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("grep -r KEY .", "grep -rn KEY", "grep -r KEY src", "grep -r main .", "grep -r EXAMPLE .", "grep -r KEY *"),
+        *("grep -r api_key .", "grep -ri api_key .", "grep -r TOKEN web", "cd web && grep -R TOKEN", "grep -r TOKEN *"),
+        *("grep -r password .", "grep -rv main .", "grep -rl KEY .", "grep -rc KEY .", "grep -d recurse KEY ."),
+        *(r"grep -r 'main\|KEY' .", "grep -r 'main|KEY' .", "grep -rE 'main|KEY' .", "grep -r 'a(' .", "grep -r '^DB'"),
+        *("grep -rF 'A.I' .", "grep -r 'A.I' .", r"grep -r '\<DB_[[:upper:]]\+' .", r"grep -rE '(h)us\1' ."),
+        *("grep -r -e KEY -e main .", "grep -reKEY .", "grep -r --regexp=main .", 'grep -r "$(echo KEY)" .'),
+        *("grep -r KEY --include='*.py' .", "grep -r KEY --exclude='.env*' .", "grep -r KEY --exclude-dir='.?*' ."),
+        *("grep -r TOKEN --exclude-dir=web .", "grep KEY .*", "grep main .*", "grep KEY *", "cat .*", "cat *"),
+        *("head infra/*", "find . -type f -exec grep KEY {} +", "find . -type f | xargs grep TOKEN"),
+        *("find . -name '*.py' | xargs grep KEY", "find src -type f -exec cat {} +", "echo KEY | grep KEY"),
+    ],
+)
+def test_a_search_is_refused_just_when_it_would_print_a_secret(project, line):
+    printed = subprocess.run(["bash", "-c", line], cwd=project, input="", capture_output=True, text=True).stdout
+    assert is_refused(project, "bash", line=line) == ("hush" in printed)
+
+
+@pytest.mark.parametrize(
+    ("line", "refused"),
+    [
+        ("rg KEY", False),
+        ("rg --hidden KEY", False),
+        ("rg --hidden TOKEN", True),
+        ("rg --hidden -g '!**/api/**' TOKEN", False),
+        ("rg -uu KEY", True),
+        ("rg -uu -t py KEY", False),
+        ("rg --hidden --no-ignore -g '*.py' KEY", False),
+        ("rg password", True),
+        ("git log | rg password", False),
+    ],
+)
+def test_ripgrep_passes_over_hidden_and_ignored_files(project, line, refused):
+    assert is_refused(project, "bash", line=line) == refused
+
+
+def test_a_search_on_another_machine_does_not_look_at_this_one(project):
+    assert not is_refused(project, "bash", line=f"ssh web1 grep -r KEY {project}")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "refused"),
+    [
+        ("server.pem", CERTIFICATE, False),
+        ("cert.pem", CERTIFICATE + KEY, True),
+        ("jwt.key", "-----BEGIN PUBLIC KEY-----\nAAAA\n", False),
+        ("master.key", "0123abcd", True),
+        (".npmrc", "engine-strict=true\n//example.com/:_authToken=${NPM_TOKEN}\n", False),
+        (".npmrc", "//example.com/:_authToken = hush\n", True),
+        (".npmrc", "registry=https://me:hush@example.com/\n", True),
+        (".npmrc", None, False),
+    ],
+)
+def test_a_file_that_may_be_secret_is_judged_by_its_text(tmp_path, name, text, refused):
+    if text is not None:
+        (tmp_path / name).write_text(text)
+    assert is_refused(tmp_path, "read", path=name) == is_refused(tmp_path, "bash", line=f"cat {name}") == refused
+
+
+def test_a_pipe_with_a_secrets_name_is_never_opened(tmp_path):
+    os.mkfifo(tmp_path / "server.pem")
+    assert is_refused(tmp_path, "read", path="server.pem")
+    assert not is_refused(tmp_path, "bash", line="grep -r a .")
