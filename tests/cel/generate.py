@@ -1,6 +1,14 @@
 """Random expressions over random JSON, mostly well typed, with a wrong type or a missing key now and then.
 
-They leave out what docs/cel.md lists as differing from Google's evaluator, and the order of a map's keys.
+They leave out the order of a map's keys, and these cases, in which callgate differs from Google's evaluator:
+
+- JSON does not tell ints from doubles, so `1 + 0.5`, `math.ceil(2)`, `[2, 1.5].sort()` and `list[?1.0]` work, and
+  `string(1000000.0)` is "1000000".
+- Each step after a `?` is optional, so `args.?list[5]` past the end is empty.
+- Ordering NaN fails, or the text "NaN" would pass `double(args.amount) > 100`.
+- Conversions take only plain forms: `int(" 1")`, `double("0x10")`, `int(true)` and a leap second fail.
+- A map with both `true` and `1` as keys fails, since Python cannot hold one.
+- `"".split("")` is `[]`, and `"abc".substring(1, 3)` works, where cel-expr-python 0.1.4 fails.
 """
 
 import json
@@ -94,7 +102,7 @@ EXTENSIONS = {
     ],
     "map": ["{?'a': <maybe>, 'b': <any>}"],
     "maybe": [
-        *("<map>.?a", "<map>[?<string>]", "<mixed>[?<int>]", "args.?map.a", "<maybe>.or(<maybe>)"),
+        *("<map>.?a", "<map>[?<any>]", "<mixed>[?<int>]", "args.?map.a", "<maybe>.or(<maybe>)"),
         *("optional.of(<any>)", "optional.ofNonZeroValue(<any>)", "<maybe>.optFlatMap(<z:any>, <maybe>)"),
     ],
 }

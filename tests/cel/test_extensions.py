@@ -182,3 +182,9 @@ def test_optionals_are_explained_and_shown_as_their_values():
 def test_state_that_is_read_through_a_new_form_is_kept():
     rollout = Gate({"rules": [rule("again", when="cel.bind(r, rollout, r.?calls.f.orValue(0) > 0)")]}).rollout("r")
     assert [rollout.decide_call("f", {}).action for _ in range(2)] == ["execute", "reject"]
+
+
+@pytest.mark.parametrize("key", ["null", "[1]", "{'a': 1}", "duration('1s')"])
+def test_what_cannot_be_a_key_is_absent_from_a_map(key):
+    source = f"{{'a': 1}}[?dyn({key})].orValue(7)"
+    assert ours(cel.evaluate, source) == reference(source, {}) == "7"

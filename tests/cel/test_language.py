@@ -115,3 +115,23 @@ def test_threads_share_one_function():
     function = cel.compile("[1, 2, 3].map(x, x * n)", {"n": cel.DYN}).function
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(function, range(2000))) == [[n, 2 * n, 3 * n] for n in range(2000)]
+
+
+def test_expressions_of_one_outline_keep_their_own_names_and_values():
+    variables = {"a": {"b": 1, "longer": "x"}, "other": {"c": -2.5}}
+    sources = ["a.b == 1", "other . c == -2.5", "a.longer == 'x'", "a.b == 0x1", "a.b // why\n == 2", "a.`b` == 1e0"]
+    assert [cel.evaluate(source, variables) for source in sources] == [True, True, True, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        ("true || false && false", True),
+        ("(true || false) && false", False),
+        ("false && true || true && true", True),
+        ("true || true ? false : true || true", False),
+        ("[true || false][0] && '||' != '&&'", True),
+    ],
+)
+def test_outermost_operators_bind_as_inner_ones_do(source, value):
+    assert cel.evaluate(source) is cel.evaluate(f"({source})") is value

@@ -1,6 +1,6 @@
 """The Common Expression Language: parsed by cel-python, checked at load, and lowered once to Python functions.
 
-text -> `syntax` -> `checker` -> `tree` -> `lowering` -> a function, which calls on `functions` and `values`
+text -> `syntax`, `grammar` -> `checker` -> `tree` -> `lowering` -> a function, which calls `functions` and `values`
 """
 
 from callgate.cel.errors import CelError

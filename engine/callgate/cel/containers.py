@@ -11,6 +11,9 @@ from callgate.cel.errors import CelError, quote
 from callgate.cel.numbers import EXACT, alike
 from callgate.cel.values import NONE, PLAIN, narrow, plain, type_of_value
 
+KEYS = (str, int, float)
+"""What a map can be asked for. A double is among them because it may equal an int."""
+
 _PLAIN_CLASSES = frozenset(PLAIN)
 _SAMPLED_KEYS = 8
 _GLANCE = 32
@@ -61,8 +64,7 @@ def has_key(budget: Budget, mapping: Mapping[Any, Any], key: Any) -> bool:
 
 
 def _as_key(key: Any) -> Any:
-    """A double is let through because it may equal an int."""
-    if not isinstance(key, str | int | float):
+    if not isinstance(key, KEYS):
         raise CelError("only a string, an int or a bool can be a key")
     return key
 

@@ -39,7 +39,7 @@ class _Vote:
         with out.try_():
             out.assign(self._result, self._lowering.value_as(operand, BOOL))
         with out.except_():
-            out.assign(self._failure, out.call(postpone, load(self._failure), py.ERROR))
+            out.assign(self._failure, out.call(postpone, load(self._failure), out.error()))
 
     def close(self) -> Expr:
         out = self._lowering.out
@@ -87,7 +87,7 @@ def bind(lowering: Lowerer, node: tree.Bind) -> Expr:
     with out.try_():
         out.assign(name, lowering.value(node.value))
     with out.except_():
-        out.assign(name, out.call(postpone, out.value(None), py.ERROR))
+        out.assign(name, out.call(postpone, out.value(None), out.error()))
     with _naming(lowering, {node.variable: name}):
         return lowering.value(node.body)
 

@@ -78,7 +78,7 @@ def _function_of(node: Node, variables: Sequence[str]) -> Callable[..., Any]:
     with out.try_():
         out.return_(lowering.expression(node, DYN))
     with out.except_():
-        out.raise_(out.call(as_cel_error, py.ERROR))
+        out.raise_(out.call(as_cel_error, out.error()))
     return lowering.finish()
 
 
@@ -93,7 +93,18 @@ def compile(source: str, declarations: Mapping[str, Type]) -> Expression:
 
 
 def evaluate(source: str, variables: Mapping[str, Any] | None = None) -> Any:
-    """The value of one expression over plain Python values. A mistake fails only if evaluation reaches it."""
+    """Evaluate one expression, as when you try it out for a rule. Nothing is checked beforehand.
+
+    Args:
+        source: The expression.
+        variables: What it may read, by name, as plain Python values.
+
+    Returns:
+        Its value in Python's own classes. A timestamp is a `datetime`, and a duration a `timedelta`.
+
+    Raises:
+        CelError: The text is no expression, or evaluation reaches a mistake or a limit.
+    """
     variables = variables or {}
     node = Checker(dict.fromkeys(variables, DYN), strict=False).check(parse(source))
     value = _function_of(node, list(variables))(*variables.values())
@@ -141,7 +152,7 @@ def _fused(conditions: Sequence[Expression], start: int) -> Callable[..., Sequen
         with out.try_(), out.if_(lowering.expression(one.node, BOOL)):
             report(position)
         with out.except_():
-            report(position, py.ERROR)
+            report(position, out.error())
     out.return_(py.load(found))
     return lowering.finish()
 

@@ -36,7 +36,9 @@ def field(mapping: Mapping[Any, Any], name: str) -> Optional:
 
 
 def entry(budget: Budget, mapping: Mapping[Any, Any], key: Any) -> Optional:
-    return Optional(mapping[key]) if containers.has_key(budget, mapping, key) else NONE
+    """`map[?key]`. What cannot be a key, such as null or a list, is absent, as in Google's evaluator."""
+    is_held = isinstance(key, containers.KEYS) and containers.has_key(budget, mapping, key)
+    return Optional(mapping[key]) if is_held else NONE
 
 
 def item(items: Sequence[Any], position: int | float) -> Optional:

@@ -1,6 +1,7 @@
 """Builds a Python function from `ast` nodes. No text of an expression ever becomes a name or source code."""
 
 import ast
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
@@ -155,10 +156,14 @@ class Writer:
         return self._inside(statement.body, 1)
 
     def except_(self) -> Body:
-        """Follows `try_`. In its body, `ERROR` is what was caught."""
+        """Follows `try_`. In its body, `error` gives what was caught."""
         statement = cast(ast.Try, self._block[-1])
-        statement.handlers.append(handler := ast.ExceptHandler(self.value(Exception), "error", [], **_AT))
+        statement.handlers.append(handler := ast.ExceptHandler(self.value(Exception), None, [], **_AT))
         return self._inside(handler.body)
+
+    def error(self) -> Expr:
+        """What was caught. Naming it with `as` would add a hidden `try` to each handler, which is slow to compile."""
+        return self.call(sys.exception)
 
     def def_(self, name: str, changes: str) -> Body:
         """An inner function, which may assign to the outer variable `changes`."""
@@ -170,9 +175,6 @@ class Writer:
         exec(compile(module, "<cel>", "exec"), self._globals)
         function: Callable[..., Any] = self._globals.pop("expression")
         return function
-
-
-ERROR = load("error")
 
 
 def _definition(name: str, parameters: Sequence[str], body: Block) -> ast.FunctionDef:

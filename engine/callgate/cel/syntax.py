@@ -1,29 +1,33 @@
-"""Source text to a small tree. cel-python parses; no other module knows its grammar."""
+"""Source text to a small tree: its tokens, filled into the structure that `grammar` finds for their outline."""
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
 
+import msgspec
+
+from callgate.cel import grammar, literals
 from callgate.cel.errors import CelError, quote
-from callgate.cel.literals import STRING_OR_COMMENT, read_int, read_string
+from callgate.cel.grammar import Branch, UnexpectedToken, structure_of
 
-MAX_DEPTH = 64
-
-_OPERATORS = {
-    **{"relation_lt": "<", "relation_le": "<=", "relation_gt": ">", "relation_ge": ">="},
-    **{"relation_eq": "==", "relation_ne": "!=", "relation_in": "in", "addition_add": "+", "addition_sub": "-"},
-    **{"multiplication_mul": "*", "multiplication_div": "/", "multiplication_mod": "%"},
-    **{"unary_not": "!", "unary_neg": "-", "conditionalor": "||", "conditionaland": "&&"},
-}
-_WRAPPERS = frozenset(
-    {"expr", "conditionalor", "conditionaland", "relation", "addition", "multiplication", "unary", "member"}
-    | {"primary", "paren_expr"}
+_TOKEN = re.compile(
+    rf"""(?:[\t\n\f\r ]++|{literals.COMMENT})*+(?:
+        (?P<string>[bB]?(?:{literals.STRING}))
+      | (?P<name>(?!in\b)[a-zA-Z_][a-zA-Z0-9_]*+)
+      | (?P<number>{literals.NUMBER})
+      | (?P<sign>in|&&|\|\||[<>=!]=|\.\?|[^`]|`(?![\w./ -]++`))
+      | (?P<quoted>`[^`]++`)
+      | \Z)""",
+    re.VERBOSE,
 )
+_STAND_INS = {"string": grammar.STRING, "number": grammar.NUMBER, "name": grammar.NAME}
+_SIGNS = {"-": grammar.MINUS, ".?": ".  "}
+_NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _WORDS = {"true": True, "false": False, "null": None}
-_OPTIONAL_MARK = re.compile(r"[\[{,]\s*+\?\s*+(?=[^\]}])")
-_MISREAD_WORD = re.compile(r"true|false|(?<=\.)(?:\?\s*+)?`[\w./ -]+`|(?<=\.)\?\s*+(?=[a-zA-Z_])")
 
 # What people write who know another language, as a pattern for the text outside strings.
 _HABITS = {
@@ -42,7 +46,9 @@ _HABITS = {
 }
 
 
-class Syntax(NamedTuple):
+class Syntax(msgspec.Struct, frozen=True, gc=False):
+    """An expression or a part of one, as it is written."""
+
     form: str
     """literal, name, select, list, map, operator, function or method; `.?` for `a.?b`, and `?` for `[?a]`'s part."""
     value: Any
@@ -53,16 +59,12 @@ class Syntax(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def parse(source: str) -> Syntax:
-    from celpy.celparser import CELParseError
-
-    outline = _outline(source)
-    optional = {mark.end() for mark in _OPTIONAL_MARK.finditer(outline)}
-    if optional:
-        outline = _OPTIONAL_MARK.sub(lambda mark: mark[0].replace("?", " "), outline)
+    """The tree of an expression. Raises `CelError`, with the likely fix, for text that is none."""
+    tokens = _Tokens(source)
     try:
-        return _read(_parse_outline(outline), source, optional, 0)
-    except CELParseError as error:
-        raise CelError(_complaint(source, outline, error.__context__)) from None
+        return tokens.read(0, len(tokens.words), 0)
+    except UnexpectedToken:
+        raise CelError(tokens.complaint()) from None
 
 
 def source_of(path: Sequence[str]) -> str:
@@ -74,129 +76,86 @@ def source_of(path: Sequence[str]) -> str:
     return source
 
 
-def _outline(source: str) -> str:
-    """The source with what cel-python misreads blanked out, and everything else in its place.
+class _Tokens:
+    """The tokens of one expression."""
 
-    It ends some strings in the wrong place, takes exponential time over an unclosed one, loses the position of
-    `true` and `false`, and knows no trailing commas, quoted fields or optional ones. Blanking also lets rules that
-    differ only in their strings and digits share one parse.
-    """
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self.words: list[str] = []
+        self._starts: list[int] = []
+        self._outline: list[str] = []
+        self._outermost: dict[str, list[int]] = {"&&": [], "||": [], "?": []}
+        """Where each of these signs stands outside all brackets."""
+        nesting = 0
+        for token in _TOKEN.finditer(source):
+            if (kind := token.lastgroup) is None:
+                break
+            word = token[kind]
+            if kind in _STAND_INS:
+                self._outline.append(_STAND_INS[kind])
+            elif kind == "quoted":
+                self._outline.append(grammar.NAME if self.words[-1:] in (["."], [".?"]) else "`  ")
+            elif word in ("'", '"'):
+                raise CelError(f"the string {quote(source[token.start(kind) :])} is not closed on its line.")
+            else:
+                self._outline.append(_SIGNS.get(word) or word.ljust(grammar.WIDTH))
+                nesting += _NESTING.get(word, 0)
+                if not nesting and word in self._outermost:
+                    self._outermost[word].append(len(self.words))
+            self.words.append(word)
+            self._starts.append(token.start(kind))
 
-    def blank(match: re.Match[str]) -> str:
-        text = match[0]
-        if text in "'\"":
-            raise CelError(f"the string {quote(source[match.start() :])} is not closed on its line.")
-        return " " * len(text) if text.startswith("//") else f'"{" " * (len(text) - 2)}"'
+    def read(self, start: int, end: int, depth: int) -> Syntax:
+        """The tree of a run of tokens. Each operand of an outermost `||` or `&&` is parsed by itself.
 
-    outline = re.sub(rf"{STRING_OR_COMMENT}|['\"]", blank, source)
-    outline = _MISREAD_WORD.sub(lambda match: "_" * len(match[0]), outline)
-    outline = re.sub(r"[2-9]", "1", outline)
-    return re.sub(r"([^\s,\[{]\s*+),(?=\s*+[\]}])", r"\1 ", outline)
+        Rules join a few kinds of test in many ways, so their operands share far more outlines than they do.
+        """
+        for operator in () if self._outermost["?"] else ("||", "&&"):
+            places = self._outermost[operator]
+            if places and (cuts := places[bisect(places, start) : bisect(places, end - 1)]):
+                runs = pairwise((start - 1, *cuts, end))
+                operands = tuple([self.read(before + 1, after, depth + 1) for before, after in runs])
+                return Syntax("operator", operator, operands, self._text(start, end - 1))
+        return self._filled(structure_of("".join(self._outline[start:end]), depth), start)
 
+    def _text(self, first: int, last: int) -> str:
+        return self._source[self._starts[first] : self._starts[last] + len(self.words[last])]
 
-@cache
-def _parser() -> Any:
-    from celpy.celparser import CELParser
-    from celpy.evaluation import TranspilerTree
+    def _filled(self, branch: Branch, start: int) -> Syntax:
+        form, first, last, branches, operator, name_at = branch
+        text = self._text(start + first, start + last)
+        if form == "name" or form == "literal":
+            # Two tokens are a sign and its number, or a dot and its name.
+            word = text if first == last else self.words[start + first] + self.words[start + last]
+            if form == "literal":
+                return Syntax(form, literals.read(word), (), text)
+            return Syntax("literal", _WORDS[word], (), text) if word in _WORDS else Syntax(form, word, (), text)
+        if form == "message":
+            raise CelError(f"{quote(text)} builds a protobuf message, which is not supported. Use a map.")
+        parts = tuple([self._filled(part, start) for part in branches])
+        if form not in ("select", "method", "function"):
+            return Syntax(form, operator, parts, text)
+        name = self.words[start + name_at].strip("`")
+        if name_at and self.words[start + name_at - 1] == ".?":
+            # Only a field can be optional, so the mark makes any other name an unknown one.
+            return Syntax(".?", name, parts, text) if form == "select" else Syntax(form, f"?{name}", parts, text)
+        return Syntax(form, name, parts, text)
 
-    # cel-python keeps one parser for the process. With this class it still suits a host that uses cel-python too.
-    return CELParser(tree_class=TranspilerTree)
-
-
-@lru_cache(maxsize=256)
-def _parse_outline(outline: str) -> Any:
-    return _parser().parse(outline)
-
-
-def _complaint(source: str, outline: str, cause: Any) -> str:
-    if not outline.strip():
-        return "the expression is empty."
-    token = getattr(cause, "token", None)
-    if re.search(r"\w\?\.[a-zA-Z_]|\?\?", outline):
-        return "an optional field is written `args.?name.orValue(fallback)`."
-    if token is not None and token.type == "$END":
-        unclosed = [pair[0] for pair in ("()", "[]", "{}") if outline.count(pair[0]) > outline.count(pair[1])]
-        return f"a `{unclosed[0]}` is never closed." if unclosed else "the expression ends too soon."
-    position = cause.pos_in_stream
-    found = "string" if outline[position] == '"' else quote(source[position : position + len(token or "?")])
-    fix = next((f" {fix}" for habit, fix in _HABITS.items() if re.search(habit, outline)), "")
-    return f"unexpected {found} at character {position + 1}.{fix}"
-
-
-def _read(tree: Any, source: str, optional: set[int], depth: int) -> Syntax:
-    """`optional` holds the positions that follow a `?`. The outermost expression at each takes it."""
-    if depth > MAX_DEPTH:
-        raise CelError(f"the expression is nested more than {MAX_DEPTH} deep.")
-    if tree.meta.start_pos in optional:
-        optional.remove(tree.meta.start_pos)
-        marked = _read(tree, source, optional, depth)
-        return Syntax("?", None, (marked,), marked.text)
-    while tree.data in _WRAPPERS and len(tree.children) == 1:
-        tree = tree.children[0]
-    text = source[tree.meta.start_pos : tree.meta.end_pos]
-    form, value, parts = _take_apart(tree, text, source)
-    return Syntax(form, value, tuple([_read(part, source, optional, depth + 1) for part in parts]), text)
-
-
-def _take_apart(tree: Any, text: str, source: str) -> tuple[str, Any, list[Any]]:
-    def written(name: Any) -> str:
-        return source[name.start_pos : name.end_pos].strip("`")
-
-    # The name of a rule is a token, whose `==` is slow.
-    shape: list[Any] = [str(tree.data), *tree.children]
-    match shape:
-        case ["literal", token]:
-            return "literal", _literal(token.type, text), []
-        case ["ident", _] if text in _WORDS:
-            return "literal", _WORDS[text], []
-        case ["ident" | "dot_ident", name]:
-            return "name", "." * (tree.data == "dot_ident") + written(name), []
-        case ["ident_arg" | "dot_ident_arg", name, *arguments]:
-            return "function", written(name), _listed(arguments)
-        case ["member_dot", operand, name] if source[name.start_pos] == "?":
-            return ".?", written(name)[1:].lstrip().strip("`"), [operand]
-        case ["member_dot", operand, name]:
-            return "select", written(name), [operand]
-        case ["member_dot_arg", receiver, name, *arguments]:
-            return "method", written(name), [receiver, *_listed(arguments)]
-        case ["member_index", *operands]:
-            return "operator", "[]", operands
-        case ["list_lit" | "map_lit" as rule, *items]:
-            return rule.removesuffix("_lit"), None, _listed(items)
-        case ["expr", *operands]:
-            return "operator", "?:", operands
-        case ["conditionalor" | "conditionaland" as rule, *_]:
-            return "operator", _OPERATORS[rule], _chain(tree)
-        case ["relation" | "addition" | "multiplication" | "unary", left, right]:
-            return "operator", _OPERATORS[left.data], [*left.children, right]
-    raise CelError(f"{quote(text)} builds a protobuf message, which is not supported. Use a map.")
-
-
-def _listed(optional_list: list[Any]) -> list[Any]:
-    return optional_list[0].children if optional_list else []
-
-
-def _chain(tree: Any) -> list[Any]:
-    """The operands of `a || b || c`, however many, as one level."""
-    operands = []
-    while len(tree.children) == 2:
-        tree, last = tree.children
-        operands.append(last)
-    return [tree, *reversed(operands)]
-
-
-def _literal(token: str, text: str) -> Any:
-    match token:
-        case "STRING_LIT":
-            return read_string(text)
-        case "INT_LIT":
-            return read_int(text)
-        case "FLOAT_LIT":
-            return float(text)
-        case "NULL_LIT":
-            return _WORDS[text]
-        case "UINT_LIT":
-            raise CelError(f"{quote(text)} is a uint, which is not supported. Leave out the `u`.")
-        case "BYTES_LIT":
-            raise CelError(f"{quote(text)} is bytes, which are not supported. Leave out the `b`.")
-    raise CelError(f"{quote(text)} is two strings in a row. Join them with `+`.")
+    def complaint(self) -> str:
+        """What is wrong with tokens that are no expression, and the likely fix."""
+        if not self.words:
+            return "the expression is empty."
+        bare = re.sub(literals.STRING_OR_COMMENT, '""', self._source)
+        if re.search(r"\w\?\.[a-zA-Z_]|\?\?", bare):
+            return "an optional field is written `args.?name.orValue(fallback)`."
+        at = None
+        try:
+            structure_of("".join(self._outline), 0)
+        except UnexpectedToken as unexpected:
+            at = unexpected.at
+        if at is None:
+            unclosed = [pair[0] for pair in ("()", "[]", "{}") if bare.count(pair[0]) > bare.count(pair[1])]
+            return f"a `{unclosed[0]}` is never closed." if unclosed else "the expression ends too soon."
+        found = "string" if self._outline[at] == grammar.STRING else quote(self.words[at])
+        fix = next((f" {fix}" for habit, fix in _HABITS.items() if re.search(habit, bare)), "")
+        return f"unexpected {found} at character {self._starts[at] + 1}.{fix}"
