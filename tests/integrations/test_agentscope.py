@@ -1,12 +1,17 @@
 import asyncio
 
 import pytest
+from pydantic import BaseModel
 
 from callgate import Gate
 from tests.integrations import drivers
 from tests.integrations.provider import MAX_TOKENS, TASK
 from tests.integrations.scenarios import CUT, EMPTY, POLICY, STATUS, refund
 from tests.integrations.wire import Turn
+
+
+class Customer(BaseModel):
+    name: str
 
 
 @pytest.fixture
@@ -108,3 +113,18 @@ def test_a_call_that_a_tools_own_middleware_edits_is_judged_as_edited(scope, pro
     provider.play(Turn([refund(90), refund(5)]))
     asyncio.run(agent.reply(scope.UserMsg("user", TASK)))
     assert driver.ran == [("refund", 50)]
+
+
+@pytest.mark.parametrize("value", [{"name": "Ann"}, Customer(name="Ann"), '{"name":"Ann"}'], ids=str)
+def test_a_tools_own_value_is_remembered_and_not_agentscopes_text_of_it(scope, provider, value):
+    def find():
+        """Find the customer."""
+        return value
+
+    rule = {"id": "known", "tool": "refund", "unless": """rollout.memory.who == '{"name":"Ann"}'""", "action": "reject"}
+    gate = Gate({"remember": {"who": {"tool": "find", "value": "result.text"}}, "rules": [rule]})
+    driver = scope.Driver(provider, gate)
+    driver.tools.append(find)
+    provider.play(Turn([("find", "{}")]), Turn([refund(1)]))
+    driver.run()
+    assert driver.ran == [("refund", 1)]

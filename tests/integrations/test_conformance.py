@@ -4,6 +4,8 @@ import asyncio
 import json
 import subprocess
 import sys
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from threading import current_thread, main_thread
 
@@ -220,10 +222,40 @@ def test_a_run_resumes_in_another_process(framework, provider, log, ran):
 
 
 @each(PAUSING)
+@pytest.mark.parametrize("version", ["v1", "v2"])
 @pytest.mark.parametrize("asker", ["gate", "own"])
-def test_a_run_that_the_first_release_paused_resumes(framework, provider, asker):
-    paused = json.loads(Path(__file__).with_name("stored").joinpath(f"{framework}-{asker}-v1.json").read_text())
+def test_a_run_that_a_release_paused_resumes(framework, provider, asker, version):
+    paused = json.loads(Path(__file__).with_name("stored").joinpath(f"{framework}-{asker}-{version}.json").read_text())
     resume(driver_for(framework, asker, provider), paused)
+
+
+@each(PAUSING)
+@pytest.mark.filterwarnings("ignore::callgate.integrations.BlindWarning")
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("second", ["approves", "denies", "approves at once"])
+def test_a_saved_state_that_is_resumed_twice_runs_an_approved_call_once(start, provider, log, tmp_path, stored, second):
+    first, *resumers = (start({"default": "ask"}, store=tmp_path / "store" if stored else None) for _ in range(3))
+    resumers[1].approves = second != "denies"
+    provider.play(Turn([refund(5)]))
+    paused = asyncio.run(first.begin(TASK))
+
+    async def resume_twice():
+        resumes = [driver.resume(deepcopy(paused)) for driver in resumers]
+        return await asyncio.gather(*resumes) if second == "approves at once" else [await one for one in resumes]
+
+    asyncio.run(resume_twice())
+    assert resumers[0].ran + resumers[1].ran == executed(log) == [("refund", 5)]
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@twists(error=AGENTS, cancel=f"hud {PAUSING}")
+def test_calls_that_a_failed_run_never_reached_are_withdrawn(start, ran, provider, twist, log, stream):
+    driver = start(twist=twist, stream=stream)
+    provider.play(Turn([refund(1), refund(2)]))
+    with suppress(Exception, asyncio.CancelledError):
+        driver.run()
+    assert [one["action"] for one in records(log, "decision")] == ["execute"] * 2
+    ran(driver)
 
 
 @each(AGENTS)

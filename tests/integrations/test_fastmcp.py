@@ -7,7 +7,7 @@ import pytest
 
 from callgate import Gate
 from tests.integrations import drivers
-from tests.integrations.scenarios import BUDGET, POLICY, records
+from tests.integrations.scenarios import ASKING_BUDGET, BUDGET, POLICY, records
 
 
 @pytest.fixture
@@ -260,3 +260,21 @@ def test_equal_calls_that_are_asked_about_at_once_both_run(mcp, provider):
 
     asyncio.run(both())
     assert driver.ran == [("refund", 5)] * 2
+
+
+@pytest.mark.parametrize("has_lapsed", [False, True])
+def test_a_question_that_a_client_leaves_stops_counting_in_time(mcp, is_stateless, monkeypatch, has_lapsed):
+    driver = mcp.Driver(None, Gate(ASKING_BUDGET), approves=False)
+    if has_lapsed:
+        monkeypatch.setattr("callgate.integrations.fastmcp.ASK_SECONDS", 0)
+
+    async def converse():
+        async with mcp.Client(driver.agent, elicitation_handler=driver.person) as client:
+            if is_stateless:
+                await client.session.call_tool(*refund(150), allow_input_required=True)
+            else:  # With a session the question ends with its call.
+                await client.call_tool(*refund(150), raise_on_error=False)
+            await client.call_tool(*refund(400), raise_on_error=False)
+
+    asyncio.run(converse())
+    assert driver.ran == [("refund", 400)] * (has_lapsed or not is_stateless)

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from callgate import Gate
@@ -106,9 +108,12 @@ def test_a_handoff_is_a_call_and_leaves_its_siblings_open(inspect, driver, provi
 
 
 @pytest.mark.parametrize("choice", [0, 1])
-def test_of_two_samples_from_one_history_only_the_chosen_one_counts(inspect, provider, tmp_path, choice):
+@pytest.mark.parametrize("at_once", [False, True])
+def test_of_two_samples_from_one_history_only_the_chosen_one_counts(inspect, provider, tmp_path, choice, at_once):
     async def best_of_two(state, tools):
-        outputs = [await inspect.get_model().generate(state.messages, tools) for _ in range(2)]
+        draws = [inspect.get_model().generate(state.messages, tools) for _ in range(2)]
+        outputs = await asyncio.gather(*draws) if at_once else [await draw for draw in draws]
+        outputs.sort(key=lambda output: [call.arguments["amount"] for call in output.message.tool_calls or []])
         state.output = outputs[choice]
         state.messages.append(state.output.message)
         return state
@@ -122,3 +127,20 @@ def test_of_two_samples_from_one_history_only_the_chosen_one_counts(inspect, pro
     last = {one["id"]: one for one in records(tmp_path, "decision", "answer")}
     logged = [("refund", one["args"]["amount"]) for one in last.values() if one["action"] == "execute"]
     assert driver.ran == logged == [("refund", 400 + choice)]
+
+
+def test_forks_of_one_history_each_keep_their_turn(inspect, provider, tmp_path):
+    from inspect_ai.solver import fork, generate, solver, use_tools
+
+    @solver
+    def forking():
+        async def solve(state, _):
+            return (await fork(state, [generate(), generate()]))[0]
+
+        return solve
+
+    driver = inspect.Driver(provider, api="chat", stream=False)
+    driver.agent = inspect.guard([use_tools(driver.tools), forking()], Gate(BUDGET, log=tmp_path))
+    provider.play(Turn([refund(200)]), Turn([refund(200)]))
+    driver.run()
+    assert (driver.ran, records(tmp_path, "answer")) == ([("refund", 200)] * 2, [])

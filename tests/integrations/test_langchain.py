@@ -1,4 +1,5 @@
 import asyncio
+from collections import OrderedDict
 from copy import deepcopy
 
 import pytest
@@ -8,7 +9,7 @@ from callgate import Gate
 from callgate.integrations import BlindWarning
 from tests.integrations import drivers
 from tests.integrations.provider import TASK
-from tests.integrations.scenarios import ASKING_BUDGET, BUDGET, CUT, POLICY, STATUS, refund
+from tests.integrations.scenarios import ASKING_BUDGET, BUDGET, CUT, POLICY, STATUS, records, refund
 from tests.integrations.wire import Turn
 
 PROMPT = {"messages": [("user", TASK)]}
@@ -23,6 +24,17 @@ def chain():
 @pytest.fixture
 def driver(chain, provider):
     return chain.Driver(provider, api="chat")
+
+
+@pytest.fixture
+def new_process(monkeypatch):
+    """Forgets all that is not with the checkpointer."""
+
+    def new_process():
+        monkeypatch.setattr("callgate.integrations.langchain.threads._subgraphs", {})
+        monkeypatch.setattr("callgate.host.spent._ids", OrderedDict())
+
+    return new_process
 
 
 @pytest.mark.parametrize("mode", ["messages", "values"])
@@ -169,6 +181,72 @@ def test_an_agent_that_is_a_node_keeps_its_limits_from_prompt_to_prompt(chain, d
     assert driver.ran == [("refund", 400)]
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_agent_that_is_a_node_keeps_its_limits_from_worker_to_worker(chain, driver, provider, is_async):
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    saver, workers = chain.InMemorySaver(), []
+    for _ in range(2):
+        agent = chain.create_agent(driver.model, driver.tools, middleware=[chain.GateMiddleware(BUDGET)])
+        workers.append(StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent").compile(saver))
+    for worker, amount in zip(workers * 2, [200, 201, 202, 99], strict=True):
+        provider.play(Turn([refund(amount)]), Turn([]))
+        if is_async:
+            asyncio.run(worker.ainvoke(PROMPT, THREAD))
+        else:
+            worker.invoke(PROMPT, THREAD)
+    assert [amount for _, amount in driver.ran] == [200, 201, 99]
+    assert {one.config["configurable"]["checkpoint_ns"] for one in workers[0].get_state_history(THREAD)} == {""}
+
+
+def test_a_failed_run_on_a_thread_resumes_and_counts_each_call_once(chain, driver, provider, tmp_path):
+    failures = [RuntimeError("crashed")]
+
+    @chain.wrap_tool_call
+    def fail_once(request, handler):
+        if request.tool_call["args"] == {"amount": 100} and failures:
+            raise failures.pop()
+        return handler(request)
+
+    middleware = [chain.GateMiddleware(Gate(BUDGET, log=tmp_path)), fail_once]
+    agent = chain.create_agent(driver.model, driver.tools, middleware=middleware, checkpointer=chain.InMemorySaver())
+    provider.play(Turn([refund(300), refund(100)]), Turn([refund(101), refund(99)]))
+    with pytest.raises(RuntimeError, match="crashed"):
+        agent.invoke(PROMPT, THREAD | {"max_concurrency": 1})
+    agent.invoke(None, THREAD)
+    assert [amount for _, amount in driver.ran] == [300, 100, 99]
+    assert (len(records(tmp_path, "decision")), records(tmp_path, "answer")) == (4, [])
+
+
+def test_a_call_that_time_travel_runs_again_is_decided_again(chain, driver, provider, tmp_path):
+    gate = chain.GateMiddleware(Gate(BUDGET, log=tmp_path))
+    agent = chain.create_agent(driver.model, driver.tools, middleware=[gate], checkpointer=chain.InMemorySaver())
+    provider.play(Turn([refund(200), refund(100)]))
+    agent.invoke(PROMPT, THREAD)
+    before_tools = next(one for one in agent.get_state_history(THREAD) if "tools" in one.next)
+    agent.invoke(None, before_tools.config | {"max_concurrency": 1})
+    logged = [one["args"]["amount"] for one in records(tmp_path, "decision") if one["action"] == "execute"]
+    assert sorted(amount for _, amount in driver.ran) == sorted(logged) == [100, 200, 200]
+
+
+def test_calls_that_other_middleware_jumps_over_are_withdrawn_once(chain, driver, provider, tmp_path):
+    from langchain.agents.middleware import after_model
+
+    leave = after_model(can_jump_to=["end"])(lambda state, runtime: {"jump_to": "end"})
+    middleware = [chain.GateMiddleware(Gate(log=tmp_path)), leave]
+    agent = chain.create_agent(driver.model, driver.tools, middleware=middleware, checkpointer=chain.InMemorySaver())
+    provider.play(Turn([refund(1)]))
+    for _ in range(2):
+        agent.invoke(PROMPT, THREAD)
+        assert (driver.ran, [one["action"] for one in records(tmp_path, "answer")]) == ([], ["reject"])
+
+
+def test_two_gates_on_one_agent_are_refused(chain, driver):
+    middleware = [chain.GateMiddleware(), type("Second", (chain.GateMiddleware,), {})()]
+    with pytest.raises(ValueError, match="two gates"):
+        chain.create_agent(driver.model, driver.tools, middleware=middleware).invoke(PROMPT)
+
+
 def test_parallel_branches_of_a_thread_share_its_limits(chain, driver, provider):
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.types import Send
@@ -253,7 +331,9 @@ def test_a_tools_own_value_is_remembered_and_not_langchains_text_of_it(chain, dr
 
 
 @pytest.mark.parametrize("elsewhere", [False, True], ids=["resumed here", "resumed elsewhere"])
-def test_an_edited_call_counts_though_its_sibling_pauses(chain, driver, provider, monkeypatch, elsewhere):
+def test_an_edited_call_counts_though_its_sibling_pauses_and_no_stream_shows_the_edit(
+    chain, driver, provider, new_process, elsewhere
+):
     from langchain.tools import tool
     from langgraph.types import interrupt
 
@@ -279,12 +359,12 @@ def test_an_edited_call_counts_though_its_sibling_pauses(chain, driver, provider
     tools = [confirm, tool("refund")(pay)]
     agent = chain.create_agent(driver.model, tools, middleware=middleware, checkpointer=chain.InMemorySaver())
     provider.play(Turn([refund(4), ("confirm", "{}")]), Turn([refund(101), refund(100)]))
-    streamed = list(agent.stream(PROMPT, THREAD, stream_mode="updates"))
+    streamed = list(agent.stream(PROMPT, THREAD, stream_mode=["updates", "values", "tasks"]))
     if elsewhere:
-        monkeypatch.setattr("callgate.integrations.langchain._paused", {})
+        new_process()
     agent.invoke(chain.Command(resume="yes"), THREAD)
     assert driver.ran == [("refund", 400), ("refund", 100)]
-    assert "hunter2" not in str(streamed)
+    assert "hunter2" not in str(streamed) and "'amount': 400" not in str(streamed)
 
 
 def with_sub_agent(chain, driver, parents_gate, own_gate):
@@ -298,12 +378,15 @@ def with_sub_agent(chain, driver, parents_gate, own_gate):
     return chain.create_agent(driver.model, tools, middleware=[parents_gate], checkpointer=chain.InMemorySaver())
 
 
-def test_what_a_sub_agent_spends_around_a_pause_counts_for_its_parent(chain, driver, provider):
+@pytest.mark.parametrize("elsewhere", [False, True], ids=["resumed here", "resumed elsewhere"])
+def test_what_a_sub_agent_spends_around_a_pause_counts_for_its_parent(chain, driver, provider, new_process, elsewhere):
     gate = Gate(ASKING_BUDGET)
     agent = with_sub_agent(chain, driver, chain.GateMiddleware(gate), chain.GateMiddleware(gate))
     provider.play(Turn([("help", '{"input": "task-1"}')]), Turn([refund(51), refund(50)]))
     provider.play(Turn([refund(300)]), Turn([refund(150)]), task="task-1")
     agent.invoke(PROMPT, THREAD)
+    if elsewhere:
+        new_process()
     agent.invoke(chain.Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
     assert driver.ran == [("refund", 300), ("refund", 150), ("refund", 50)]
 

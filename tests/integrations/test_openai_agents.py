@@ -272,3 +272,17 @@ def test_an_agent_that_joins_a_rollout_keeps_its_own_context(sdk, driver, provid
     provider.play(Turn([TRANSFER]), Turn([refund(5)]))
     driver.run()
     assert driver.ran == []
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_calls_that_a_tripwire_cuts_off_are_withdrawn(sdk, provider, tmp_path, stream):
+    from agents import ToolGuardrailFunctionOutput, ToolInputGuardrailTripwireTriggered, tool_input_guardrail
+
+    driver = sdk.Driver(provider, Gate(log=tmp_path), api="chat", stream=stream)
+    trip = tool_input_guardrail(lambda data: ToolGuardrailFunctionOutput.raise_exception())
+    driver.agent.tools[3].tool_input_guardrails = [trip]
+    provider.play(Turn([STATUS]), Turn([refund(1), refund(2)]))
+    with pytest.raises(ToolInputGuardrailTripwireTriggered):
+        driver.run()
+    withdrawn = [(one["tool"], one["action"]) for one in records(tmp_path, "answer")]
+    assert (driver.names, withdrawn) == (["status"], [("refund", "reject")] * 2)

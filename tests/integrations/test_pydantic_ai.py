@@ -238,6 +238,18 @@ def test_a_browser_never_holds_the_rollout_and_no_limit_is_reset(pai, provider, 
     )
 
 
+def test_a_snapshot_that_a_browser_supplies_is_not_believed(pai, provider):
+    rule = {"id": "known", "tool": "refund", "unless": "rollout.succeeded.status > 0", "action": "reject"}
+    driver = pai.Driver(provider, Gate({"rules": [rule]}), api="chat")
+    other = driver.gate.rollout()
+    other.record(other.decide_call("status", {}).id, "ok")
+    reply = {"id": "0", "role": "assistant", "parts": [{"type": "text", "text": "Hello."}]}
+    provider.play(Turn([refund(5)]))
+    held = [reply | {"metadata": {"callgate": {"state": other.snapshot()}}}]
+    stream, _ = chat(driver.agent, {"id": uuid4().hex, "held": held})
+    assert (driver.ran, "Give the gate a `store`" in stream) == ([], True)
+
+
 def test_an_approval_that_is_sent_twice_runs_its_call_once(pai, provider, tmp_path):
     driver = pai.Driver(provider, Gate({"default": "ask"}, store=tmp_path / "store"))
     provider.play(Turn([refund(5)]))

@@ -1,18 +1,21 @@
 """One agent's turns in a rollout, under the framework's call ids. All that must last is in the rollout itself."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from threading import RLock
 from typing import Any
 
 from callgate.formats import result_failed, result_text
+from callgate.gate import Gate
+from callgate.host import spent
 from callgate.host.evidence import Turn, read_turn
 from callgate.host.tap import Tap
-from callgate.model import Decision, Stop
+from callgate.model import Decision, Response
 from callgate.rollout import Rollout
 from callgate.tools import Toolset
 
 NO_APPROVER = "It needs a person's approval, and this run has no way to ask for one."
+_APPROVAL_USED = "The approval was for an earlier run of this call."
 _NOT_RUN = "The framework did not run it."
 
 
@@ -22,8 +25,8 @@ class Conversation:
     Any method may wait for the gate's store, so async code calls it through `Keeper.step`.
     """
 
-    def __init__(self, rollout: Rollout, name: str | None, stop_reasons: Mapping[str, Stop]) -> None:
-        self.rollout, self.name, self._stop_reasons = rollout, name, stop_reasons
+    def __init__(self, rollout: Rollout, name: str | None, gate: Gate) -> None:
+        self.rollout, self.name, self._gate = rollout, name, gate
         self.decisions = rollout.decisions(name)
         """Those of the latest turn, by the framework's call id."""
         self.stop_reason = rollout.stop_reason
@@ -34,12 +37,14 @@ class Conversation:
         self.lock = RLock()
         """Sub-agents share the rollout but not its tools, which must stay as they were set for a whole step."""
         self._ending: dict[str, str | None] = {}
+        self.catch_up()
 
     def beside(self, name: str, context: Mapping[str, Any] | None = None) -> "Conversation":
         """Another conversation in the same rollout, for a sub-agent."""
         other = copy(self)
         other.name, other.decisions, other.tools = name, self.rollout.decisions(name), None
         other.context = context
+        other.catch_up()
         return other
 
     def decide(self, turn: Turn, tap: Tap) -> dict[str, Decision]:
@@ -47,14 +52,19 @@ class Conversation:
 
         Each stands under the call's id, or under a new one where the response repeats an id.
         """
+        response, held, tools = read_turn(turn, tap, self._gate.policy.stop_reasons)
+        self.decide_response(response, tools)
+        return {call.id: self.decisions[call.id] for call in held}
+
+    def decide_response(self, response: Response, tools: Toolset) -> None:
+        """`decide`, for a turn whose facts are already read."""
         self.close()
-        response, held, self.tools = read_turn(turn, tap, self._stop_reasons)
+        self.tools = tools
         with self.lock:
             self.rollout.tools = self.tools
             verdict = self.rollout.decide(response, context=self.context, conversation=self.name)
         self.stop_reason, self._ending = verdict.stop_reason, {"stop": response.stop, "raw_stop": response.raw_stop}
         self.decisions = {call.id: one for call, one in zip(response.calls, verdict.decisions, strict=True)}
-        return {call.id: self.decisions[call.id] for call in held}
 
     def claim(
         self, id: str, name: str, args: Any, approved: bool | None = None, tool: Mapping[str, Any] | None = None
@@ -65,24 +75,51 @@ class Conversation:
         a call that has to be judged after a pause, or that the model did not make.
         """
         with self.lock:
-            if tool and not (self.tools and self.tools.get(name)):
+            if tool and not self.knows(name):
                 self.tools = self.tools.extended([tool]) if self.tools else Toolset.of([tool])
                 self.rollout.tools = self.tools
-            planned = self.decisions.get(id)
-            decision = self.rollout.claim(
-                planned.id if planned else id, name, args, context=self.context, conversation=self.name
-            )
-            self.decisions[id] = decision
+            # An approval is for a call that is still open, or for a person's edit of it. It covers no second run.
+            approval_of = self.decisions[id].id if approved and self._is_unclaimed(id) else None
+            decision = self._claim(id, name, args)
             if decision.action == "ask" and approved is not None:
-                self.answer(id, approved, reason=NO_APPROVER)
-                return self.claim(id, name, args)
-            if decision.action == "stop":
-                self.stop_reason = self.rollout.stop_reason
+                self.answer(id, approval_of is not None, reason=_APPROVAL_USED if approved else NO_APPROVER)
+                decision = self._claim(id, name, args)
+            if decision.action == "execute" and not self._gate.store:
+                are_first = [spent.add(one) for one in {decision.id, approval_of or decision.id}]
+                if not all(are_first):  # Another resume of the same saved state got here first.
+                    return self.claim(id, name, args, approved)
             return decision
+
+    def _claim(self, id: str, name: str, args: Any) -> Decision:
+        planned = self.decisions.get(id)
+        decision = self.decisions[id] = self.rollout.claim(
+            planned.id if planned else id, name, args, context=self.context, conversation=self.name
+        )
+        if decision.action == "stop":
+            self.stop_reason = self.rollout.stop_reason
+        return decision
+
+    def _is_unclaimed(self, id: str) -> bool:
+        planned = self.decisions.get(id)
+        return planned is not None and any(one.id == planned.id for one in self.rollout.unclaimed(self.name))
+
+    def knows(self, tool_name: str) -> bool:
+        """Whether it has this tool's definition."""
+        return bool(self.tools and self.tools.get(tool_name))
+
+    def catch_up(self, ran: Iterable[str] = ()) -> None:
+        """Count the calls that have run since the rollout was saved: those in `ran`, and any that this process ran."""
+        if self._gate.store or not self.decisions:
+            return
+        known = {self.decisions[id].id for id in ran if id in self.decisions}
+        for decision in self.rollout.unclaimed(self.name):
+            if decision.id in known or spent.has(decision.id):
+                self.rollout.spend(decision.id)
 
     def release(self, id: str) -> None:
         """A claimed call has paused before its end, and will be claimed again."""
         self.rollout.release(self.decisions[id].id)
+        spent.remove(self.decisions[id].id)
 
     def answer(self, id: str, approved: bool, by: str | None = None, reason: str | None = None) -> None:
         """Answer an ask. Nothing happens to another call, or to an ask that was answered from outside meanwhile."""
@@ -109,9 +146,7 @@ class Conversation:
 
     def withdraw(self, id: str) -> None:
         """The framework has denied a call. Nothing happens if it was claimed or refused."""
-        if self.action(id) == "execute" and any(
-            one.id == self.decisions[id].id for one in self.rollout.unclaimed(self.name)
-        ):
+        if self.action(id) == "execute" and self._is_unclaimed(id):
             self.decisions[id] = self.rollout.withdraw(self.decisions[id].id, reason=_NOT_RUN) or self.decisions[id]
 
     def close(self, results: Mapping[str, object] | None = None) -> None:
@@ -119,6 +154,7 @@ class Conversation:
 
         Unless `results`, by call id, has a success for it: then it ran where no claim stands, as an external tool does.
         """
+        self.catch_up()
         unclaimed = {decision.id for decision in self.rollout.unclaimed(self.name)}
         for id, decision in self.decisions.items():
             if decision.id not in unclaimed and decision.action != "ask":

@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypedDict, TypeVar
-from uuid import uuid4
 
-from anyio import to_thread
+from anyio import CancelScope, to_thread
 
 from callgate.gate import Gate
 from callgate.host.conversation import Conversation
 from callgate.host.first_release import upgraded
+from callgate.ids import new_id
 from callgate.model import did_you_mean
 from callgate.policy import PolicySource
 
@@ -16,10 +16,14 @@ T = TypeVar("T")
 
 KEY = "callgate"
 """Under this name an adapter keeps its data in a framework's state and metadata."""
+TWO_GATES = "An agent cannot have two gates. Join the policies in one, with `extends`."
 
 
 class Options(TypedDict, total=False):
-    """Arguments of `Gate.rollout`. Each is a value, or a function of the framework's object for the run."""
+    """What an adapter passes to `Gate.rollout`. Each is a value, or a function that computes it for a run.
+
+    The function is given one of the framework's objects, which each adapter names.
+    """
 
     id: str | Callable[[Any], str | None]
     context: Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
@@ -43,24 +47,31 @@ class Keeper:
 
         `saved` is what `Conversation.snapshot` gave. `part` tells a sub-agent from its parent, if both have that id.
         """
-        given: dict[str, Any] = {
-            name: value(host) if callable(value) else value for name, value in self.options.items()
-        }
+        given = self.options_for(host)
         rollout = self.gate.rollout(**{**given, "id": given.get("id") or id}, state=upgraded(saved) if saved else None)
         # Through a store, runs that are given one id share a rollout, in which each needs an open turn of its own.
-        name = f"{id or uuid4().hex}/{part}" if self.gate.store and given.get("id") else part
+        name = f"{id or new_id()}/{part}" if self.gate.store and given.get("id") else part
         if saved and "rulings" in saved:
             name = ""  # The first release knew only one conversation.
-        return Conversation(rollout, name or None, self.gate.policy.stop_reasons)
+        return Conversation(rollout, name or None, self.gate)
 
-    def context(self, host: object) -> Mapping[str, Any] | None:
-        """The option `context`, as it is now for the framework's object `host`."""
-        given = self.options.get("context")
+    def option(self, name: str, host: object) -> Any:
+        """An option as it is now for the framework's object `host`, or None."""
+        given = self.options.get(name)
         return given(host) if callable(given) else given
+
+    def options_for(self, host: object) -> dict[str, Any]:
+        return {name: self.option(name, host) for name in self.options}
 
     async def step(self, function: Callable[..., T], *args: Any) -> T:
         """Call a function that uses the rollout. With a store it may wait, so it then runs in a thread."""
         return await to_thread.run_sync(function, *args) if self.gate.store else function(*args)
+
+    async def last_step(self, function: Callable[..., T], *args: Any) -> T:
+        """`step`, for the end of a run that may have been cancelled."""
+        with CancelScope(shield=True):
+            result = await self.step(function, *args)
+        return result  # noqa: RET504 (to mypy, the scope may swallow an exception)
 
     async def run(self, running: Awaitable[T], finish: Callable[[Any], None]) -> T:
         """Wait for a claimed call, and give `finish` its result or its exception."""
@@ -76,7 +87,7 @@ class Keeper:
 def mix_in(agent: T, mixin: type, keeper: Keeper | None) -> T:
     """Make an agent an instance of a subclass, for frameworks whose only hooks are methods to override."""
     if isinstance(agent, mixin):
-        raise ValueError("This agent already has a gate. Join the policies in one, with `extends`.")
+        raise ValueError(TWO_GATES)
     own = type(agent)
     # An object can only take on a class whose first base is laid out like its own.
     agent.__class__ = type(own.__name__, (type(own.__name__, (own,), {}), mixin, own), {"_keeper": keeper})

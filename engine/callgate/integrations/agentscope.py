@@ -8,13 +8,13 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from contextvars import ContextVar
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import isasyncgen
 from typing import Any, Unpack
 
 from callgate.formats import read_call
 from callgate.gate import Gate
-from callgate.host import KEY, Conversation, Keeper, Options, Tap, Turn, importing
+from callgate.host import KEY, TWO_GATES, Conversation, Keeper, Options, Tap, Turn, importing
 from callgate.host.evidence import read_turn
 from callgate.policy import PolicySource
 from callgate.tools import Toolset
@@ -24,28 +24,56 @@ with importing("agentscope"):
     from agentscope.message import AssistantMsg, Msg, TextBlock, ToolCallState, ToolResultBlock, ToolResultState
     from agentscope.middleware import MiddlewareBase
     from agentscope.permission import PermissionBehavior, PermissionDecision, PermissionMode
-    from agentscope.tool import ToolChunk, ToolMiddlewareBase, ToolResponse
+    from agentscope.tool import FunctionTool, ToolChunk, ToolMiddlewareBase, ToolResponse
     from agentscope.types import ReplyFinishedReason
 
 __all__ = ["GateMiddleware"]
 
 _REPORT = f"{KEY}_reply"
 _PAUSES = Msg, event.ReplyEndEvent, event.RequireUserConfirmEvent, event.RequireExternalExecutionEvent
-_acting: ContextVar[tuple[Keeper, Conversation, Any] | None] = ContextVar("callgate_acting", default=None)
-"""The call that is on its way through a tool's own middleware."""
+
+
+@dataclass(slots=True)
+class _Acting:
+    """The call that is on its way to its tool."""
+
+    keeper: Keeper
+    conversation: Conversation
+    call: Any
+    has_own_middleware: bool
+    values: dict[str, object] = field(default_factory=dict)
+    """What the tool returned, by the text that AgentScope made of it."""
+
+
+_acting: ContextVar[_Acting | None] = ContextVar("callgate_acting", default=None)
+
+
+def _keeping_value(to_chunk: Any) -> Any:
+    """Only this private step sees a tool's own value, which rules must read as they do in any other host."""
+
+    def keeping(value: object) -> Any:
+        chunk = to_chunk(value)
+        if (acting := _acting.get()) and chunk is not value:
+            acting.values[_shown(chunk.content)] = value
+        return chunk
+
+    return staticmethod(keeping)
+
+
+FunctionTool._convert_func_result_to_chunk = _keeping_value(FunctionTool._convert_func_result_to_chunk)  # type: ignore[method-assign, unused-ignore]
 
 
 class _ClaimLast(ToolMiddlewareBase):
     """It follows a tool's own middleware, which may edit or repeat a call."""
 
     async def on_tool_call(self, tool: Any, input_kwargs: Any, next_handler: Any) -> Any:
-        if acting := _acting.get():
-            keeper, conversation, call = acting
+        if (acting := _acting.get()) and acting.has_own_middleware:
             args = {name: value for name, value in input_kwargs.items() if name != "_agent_state"}
-            if (await keeper.step(conversation.claim, call.id, call.name, args, False)).action != "execute":
-                yield ToolChunk(
-                    content=[TextBlock(text=conversation.refusal(call.id) or "")], state=ToolResultState.ERROR
-                )
+            decision = await acting.keeper.step(
+                acting.conversation.claim, acting.call.id, acting.call.name, args, False
+            )
+            if decision.action != "execute":
+                yield _error_chunk(decision.message)
                 return
         async for chunk in next_handler(**input_kwargs):
             yield chunk
@@ -63,14 +91,22 @@ class _Reply:
     tap: Tap
     parsed: Turn | None = None
     """The latest response as it left the model, before other middleware could edit it."""
+    has_decided: bool = False
     has_unsaved_claim: bool = False
 
 
 class GateMiddleware(MiddlewareBase):
     """Gates an agent. Its session is one rollout, kept in `agent.state`.
 
-    `gate` is a `Gate` or a policy. `options` go to `Gate.rollout`, and a function among them is given the agent.
-    With `count_tokens`, a response that used all of its request's `max_tokens` counts as cut, whatever it claims.
+    Args:
+        gate: A `Gate`, or a policy as `Gate` takes it.
+        count_tokens: Whether a response that used all of its `max_tokens` counts as cut, whatever it claims.
+        options: The `Options` of each rollout. A function among them is given the agent.
+
+    Raises:
+        PolicyError: The policy cannot be used.
+        TypeError: An option is unknown.
+        ValueError: From a run, if the agent has two gates.
     """
 
     def __init__(
@@ -81,7 +117,7 @@ class GateMiddleware(MiddlewareBase):
 
     async def on_reply(self, agent: Any, input_kwargs: dict[str, Any], next_handler: Any) -> AsyncGenerator[Any, None]:
         if sum(isinstance(one, GateMiddleware) for one in agent._reply_middlewares) > 1:
-            raise ValueError("This agent has two gates. Join the policies in one, with `extends`.")
+            raise ValueError(TWO_GATES)
         for chain in agent._model_call_middlewares, agent._acting_middlewares:
             chain.sort(key=lambda one: one is self)
         agent._check_permission_middlewares.sort(key=lambda one: one is not self)
@@ -102,7 +138,8 @@ class GateMiddleware(MiddlewareBase):
             last = AssistantMsg(agent.name, str(stopped), id=state.reply_id, usage=usage, finished_reason=reason)
             yield _with_report(last, agent)
         finally:
-            await step(_save, agent)
+            if agent._callgate is reply:  # A reply that its reader dropped may end after the next has begun.
+                await self._keeper.last_step(_end, agent)
 
     async def on_model_call(self, agent: Any, input_kwargs: dict[str, Any], next_handler: Any) -> Any:
         with agent._callgate.tap.listening():
@@ -155,7 +192,7 @@ class GateMiddleware(MiddlewareBase):
         decision = await self._keeper.step(conversation.claim, call.id, call.name, call.input, False)
         agent._callgate.has_unsaved_claim = True
         if decision.action != "execute":
-            refusal = ToolChunk(content=[TextBlock(text=decision.message)], state=ToolResultState.ERROR)
+            refusal = _error_chunk(decision.message)
             yield refusal
             yield ToolResponse(id=call.id).append_chunk(refusal)
             return
@@ -163,13 +200,12 @@ class GateMiddleware(MiddlewareBase):
             if not isinstance(own[-1], _ClaimLast):
                 own.append(_ClaimLast())
             await self._keeper.step(conversation.release, call.id)
-        _acting.set((self._keeper, conversation, call) if own else None)
+        _acting.set(acting := _Acting(self._keeper, conversation, call, bool(own)))
         async for item in next_handler(**input_kwargs):
             if isinstance(item, ToolResponse):
                 _acting.set(None)
-                await self._keeper.step(
-                    conversation.record, call.id, _shown(item.content), item.state != ToolResultState.SUCCESS
-                )
+                text, failed = _shown(item.content), item.state != ToolResultState.SUCCESS
+                await self._keeper.step(conversation.record, call.id, acting.values.get(text, text), failed)
             yield item
 
     async def _streamed(self, agent: Any, request: dict[str, Any], chunks: Any) -> AsyncGenerator[Any, None]:
@@ -205,6 +241,7 @@ def _decide(agent: Any, turn: Turn, calls: list[Any]) -> list[Any]:
     conversation, state, events = agent._callgate.conversation, agent.state, []
     conversation.close(_results(agent))
     decisions = conversation.decide(turn, agent._callgate.tap)
+    agent._callgate.has_decided = True
     # Copies, since a cache may hold the originals. Servers refuse a history that holds broken JSON.
     mended = {
         id(call): call.model_copy(update={"id": call_id, "input": "{}" if decision.call.args is None else call.input})
@@ -225,6 +262,17 @@ def _decide(agent: Any, turn: Turn, calls: list[Any]) -> list[Any]:
     _reports(agent).append(conversation.report())
     _save(agent)
     return events
+
+
+def _end(agent: Any) -> None:
+    """Close the turn, unless the reply has paused, or is a resume that failed and can be tried again."""
+    if agent._callgate.has_decided and not agent.state.get_awaiting_tool_calls(agent.name):
+        agent._callgate.conversation.close(_results(agent))
+    _save(agent)
+
+
+def _error_chunk(message: str | None) -> Any:
+    return ToolChunk(content=[TextBlock(text=message or "")], state=ToolResultState.ERROR)
 
 
 def _save(agent: Any) -> None:

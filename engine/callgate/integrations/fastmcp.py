@@ -6,17 +6,18 @@ to which the last middleware hands the call back.
 
 import json
 import logging
+import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
-from hashlib import blake2b
 from inspect import iscoroutinefunction
 from typing import Any, Unpack, cast
 from weakref import WeakSet
 
 from callgate.gate import Gate
 from callgate.host import KEY, NO_APPROVER, Keeper, Options, importing
+from callgate.ids import text_digest
 from callgate.model import Decision
 from callgate.policy import PolicySource
 from callgate.rollout import Rollout
@@ -33,6 +34,8 @@ with importing("fastmcp"):
 __all__ = ["GateMiddleware"]
 
 MAX_CLIENTS = 10_000
+ASK_SECONDS = 240
+"""How long a question that was returned to a client counts against limits. A later answer is asked for again."""
 _FIRST_STATELESS_PROTOCOL = "2026-07-28"
 _NO_FIELDS = {"type": "object", "properties": {}}
 _ASK = f"{KEY}:"
@@ -51,8 +54,17 @@ class _Request:
 class GateMiddleware(Middleware):
     """Gates a server's tools. Each client is one rollout, which workers share if the gate has a store.
 
-    `gate` is a `Gate` or a policy. `options` go to `Gate.rollout`, and a function among them is given the `Context`.
-    `id` tells clients apart. The default is the MCP session, else the signed-in user, else a name and address.
+    The option `id` tells clients apart. The default is the MCP session, else the signed-in user, else a name and
+    address. `context` is read again at each call. Without a store, a worker keeps the rollouts of its latest 10,000
+    clients, and of 10,000 stopped ones.
+
+    Args:
+        gate: A `Gate`, or a policy as `Gate` takes it.
+        options: The `Options` of each rollout. A function among them is given FastMCP's `Context`.
+
+    Raises:
+        PolicyError: The policy cannot be used.
+        TypeError: An option is unknown.
     """
 
     def __init__(self, gate: Gate | PolicySource = None, **options: Unpack[Options]) -> None:
@@ -60,6 +72,8 @@ class GateMiddleware(Middleware):
         self._clients: dict[str, Rollout] = {}
         # Apart from the others, so that a crowd of new clients cannot make the server forget a stop.
         self._stopped: dict[str, Rollout] = {}
+        self._asked_at: dict[str, float] = {}
+        """When this worker first knew of each question that a client has yet to answer."""
         self._request: ContextVar[_Request | None] = ContextVar("callgate_request", default=None)
         self._servers: WeakSet[Any] = WeakSet()
 
@@ -83,10 +97,14 @@ class GateMiddleware(Middleware):
         sought = name, _requested_version(context.message.meta)
         tools = await self._tools(server, *sought)
         id, rollout = await step(self._client, ctx)
-        decision = await step(_resumed, rollout, ctx, name, args) if _is_stateless(ctx) else None
-        decision = decision or await step(_decide, rollout, tools, name, args, self._keeper.context(ctx))
+        decision = None
+        if _is_stateless(ctx):
+            decision = await step(_resumed, rollout, ctx, name, args)
+            await step(self._withdraw_old_asks, rollout)
+        decision = decision or await step(_decide, rollout, tools, name, args, self._keeper.option("context", ctx))
         if decision.action == "ask":
             if _is_stateless(ctx) and _can_ask(ctx):
+                keep_latest(self._asked_at, decision.id, time.monotonic(), MAX_CLIENTS)
                 return _question(decision)
             decision = await self._ask(rollout, decision, ctx)
         request = _Request(ctx, rollout, decision, sought)
@@ -108,7 +126,7 @@ class GateMiddleware(Middleware):
         if options.get("run_middleware", True) or request is None or request.ctx.fastmcp is not server:
             return await call_tool(name, arguments, **options)
         rollout, request.claimed = request.rollout, True
-        id, context = request.decision.id, self._keeper.context(request.ctx)
+        id, context = request.decision.id, self._keeper.option("context", request.ctx)
         if (sought := (name, options.get("version"))) != request.sought:
             await step(rollout.withdraw, id)  # Other middleware has sent the call to another tool.
             id = (await step(_decide, rollout, await self._tools(server, *sought), name, arguments, context)).id
@@ -129,13 +147,21 @@ class GateMiddleware(Middleware):
         return [{"name": one.name, "inputSchema": one.parameters, "annotations": one.annotations} for one in tools]
 
     def _client(self, ctx: Any) -> tuple[str, Rollout]:
-        given = self._keeper.options.get("id")
-        id = str((given(ctx) if callable(given) else given) or _client_id(ctx))
+        id = str(self._keeper.option("id", ctx) or _client_id(ctx))
         if self._keeper.gate.store:
             return id, self._keeper.start(ctx, id).rollout
         rollout = self._stopped.get(id) or self._clients.get(id) or self._keeper.start(ctx, id).rollout
         keep_latest(self._clients, id, rollout, MAX_CLIENTS)
         return id, rollout
+
+    def _withdraw_old_asks(self, rollout: Rollout) -> None:
+        """Without a session, nothing but time shows that a client has left a question."""
+        now = time.monotonic()
+        for ask in rollout.pending:
+            if ask.id not in self._asked_at:
+                keep_latest(self._asked_at, ask.id, now, MAX_CLIENTS)
+            if now - self._asked_at.get(ask.id, now) >= ASK_SECONDS:
+                rollout.withdraw(ask.id, reason="Nobody answered.")
 
     async def _ask(self, rollout: Rollout, decision: Decision, ctx: Any) -> Decision:
         """Put the ask to the client's user, over a session."""
@@ -181,11 +207,8 @@ def _prefixes(provider: Any, outer: str = "") -> Iterator[str]:
     for transform in reversed(provider.transforms):
         outer += getattr(transform, "_name_prefix", "")
     yield outer
-    for inner in (
-        *getattr(provider, "providers", ()),
-        getattr(provider, "_inner", None),
-        getattr(provider, "server", None),
-    ):
+    wrapped = getattr(provider, "_inner", None), getattr(provider, "server", None)
+    for inner in (*getattr(provider, "providers", ()), *wrapped):
         if inner is not None:
             yield from _prefixes(inner, outer)
     if (factory := getattr(provider, "client_factory", None)) and not iscoroutinefunction(factory):
@@ -207,12 +230,7 @@ def _client_id(ctx: Any) -> str:
     if has_session and not _is_stateless(ctx):
         return str(ctx.session_id)
     if token := get_access_token():
-        user = (token.claims or {}).get("sub")
-        return (
-            f"{token.client_id}/{user}"
-            if user
-            else f"{token.client_id}/{blake2b(token.token.encode(), digest_size=12).hexdigest()}"
-        )
+        return f"{token.client_id}/{(token.claims or {}).get('sub') or text_digest(token.token)}"
     greeting = ctx.session.client_params
     name = greeting.model_dump(by_alias=True)["clientInfo"]["name"] if greeting else "client"
     if http is None:

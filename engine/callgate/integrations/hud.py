@@ -25,10 +25,20 @@ _ONE_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAg
 
 
 def guard(agent: AgentT, gate: Gate | PolicySource = None, **options: Unpack[Options]) -> AgentT:
-    """Gate this agent in place, and return it. Each of its runs is a rollout.
+    """Gate an agent in place. Each of its runs is a rollout.
 
-    `gate` is a `Gate` or a policy. `options` go to `Gate.rollout`, and a function among them is given hud's `Run`.
-    Raises TypeError for an agent that runs its tools outside hud's loop, and ValueError for one that has a gate.
+    Args:
+        agent: One of hud's Claude, OpenAI, OpenAI-compatible or Gemini agents.
+        gate: A `Gate`, or a policy as `Gate` takes it.
+        options: The `Options` of each rollout. A function among them is given hud's `Run`.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        PolicyError: The policy cannot be used.
+        TypeError: An option is unknown, or the agent runs its tools outside hud's loop.
+        ValueError: The agent has a gate already.
     """
     if not isinstance(agent, ToolAgent):
         raise TypeError(
@@ -53,9 +63,11 @@ class _Gated:
         conversation = state.callgate = await keeper.step(keeper.start, run, run.trace_id)
         for name, tool in state.tools.items():
             tool.execute = partial(self._claimed, name, tool, state, tool.execute)  # hud builds them for each run.
-        await super()._loop(run, state)  # type: ignore[misc]
-        await keeper.step(conversation.close)
-        run.trace.extra[KEY] = await keeper.step(conversation.report)
+        try:
+            await super()._loop(run, state)  # type: ignore[misc]
+        finally:
+            await keeper.last_step(conversation.close)
+            run.trace.extra[KEY] = await keeper.last_step(conversation.report)
         run.trace.stop_reason = conversation.stop_reason or run.trace.stop_reason
 
     async def get_response(self, state: Any, **kwargs: Any) -> Any:

@@ -12,27 +12,37 @@ from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache, wraps
 from typing import Any, NoReturn, Unpack
-from uuid import uuid4
 
-from anyio import CancelScope, get_current_task
+from anyio import Lock
 
 from callgate.formats import read_call
 from callgate.gate import Gate
-from callgate.host import KEY, NO_APPROVER, Conversation, Keeper, Options, Tap, Turn, importing
+from callgate.host import KEY, NO_APPROVER, TWO_GATES, Conversation, Keeper, Options, Tap, Turn, importing
+from callgate.ids import new_id
 from callgate.policy import PolicySource
 
 with importing("inspect-ai"):
+    from inspect_ai.agent import Agent
     from inspect_ai.agent._bridge.util import in_bridge_model_generate
     from inspect_ai.agent._handoff import AgentTool
-    from inspect_ai.approval import human_approver
+    from inspect_ai.approval import Approver, human_approver
     from inspect_ai.log import transcript
     from inspect_ai.model import ChatMessageTool, Model, _call_tools
     from inspect_ai.solver import Solver, chain, solver
     from inspect_ai.tool import ToolCallContent, ToolCallView, ToolDef, ToolInfo, ToolSource
     from inspect_ai.tool._tool import ToolApprovalError, ToolParsingError
-    from inspect_ai.util import LimitExceededError
+    from inspect_ai.util import LimitExceededError, store
 
 __all__ = ["guard"]
+
+
+@dataclass(slots=True)
+class _Drafts:
+    """The messages that were drawn from one history, outside any fork. Only one of them counts at a time."""
+
+    ids: list[str] = field(default_factory=list)
+    lock: Lock = field(default_factory=Lock)
+    """Each is decided and its asks are answered before the next takes its place."""
 
 
 @dataclass(slots=True)
@@ -44,8 +54,10 @@ class _Sample:
     """By the id of the model's message. Any number of a sample's agents may be in the middle of a turn."""
     running: list[str] = field(default_factory=list)
     """That id, once for each call that is under way."""
-    drafts: dict[object, list[str]] = field(default_factory=dict)
-    """The messages that one task drew from one history. Only one of them counts at a time."""
+    drafts: dict[object, _Drafts] = field(default_factory=dict)
+    """By Inspect's store, of which each fork has its own, and the history's last message."""
+    rivals: dict[str, list[str]] = field(default_factory=dict)
+    """For each of the model's messages, the ids of its drafts."""
     bridged: set[str] = field(default_factory=set)
     """The calls that were handed to a bridged agent, whose results show only in a later history."""
 
@@ -53,12 +65,31 @@ class _Sample:
 _sample: ContextVar[_Sample | None] = ContextVar("callgate_sample", default=None)
 
 
-def guard(agent: Any, gate: Gate | PolicySource = None, *, approver: Any = None, **options: Unpack[Options]) -> Solver:
-    """A solver that runs `agent` (an agent, a solver or a list of solvers) behind the gate.
+def guard(
+    agent: Agent | Solver | list[Solver],
+    gate: Gate | PolicySource = None,
+    *,
+    approver: Approver | None = None,
+    **options: Unpack[Options],
+) -> Solver:
+    """Put an agent behind the gate. Each sample is one rollout, sub-agents included.
 
-    Each sample is one rollout, sub-agents included. `gate` is a `Gate` or a policy. `options` go to `Gate.rollout`,
-    and a function among them is given the `TaskState`. `approver` answers asks; the default is `human_approver` when
-    there is a terminal. The solver raises ValueError inside another guarded one.
+    A rejected call's error has the type `parsing`. Of several outputs that are drawn from one history, only the one
+    that is acted on counts.
+
+    Args:
+        agent: An agent, a solver or a list of solvers.
+        gate: A `Gate`, or a policy as `Gate` takes it.
+        approver: Answers asks. The default is `human_approver()` when there is a terminal.
+        options: The `Options` of each rollout. A function among them is given the `TaskState`.
+
+    Returns:
+        A solver that runs `agent`.
+
+    Raises:
+        PolicyError: The policy cannot be used.
+        TypeError: An option is unknown.
+        ValueError: From the solver, if it runs inside another guarded one.
     """
     keeper, inner = Keeper(gate, options), chain(agent)
     if approver is None and sys.stdin and sys.stdin.isatty():
@@ -68,19 +99,18 @@ def guard(agent: Any, gate: Gate | PolicySource = None, *, approver: Any = None,
     def guarded() -> Any:
         async def solve(state: Any, generate: Any) -> Any:
             if _sample.get():
-                raise ValueError("This solver already has a gate. Join the policies in one, with `extends`.")
+                raise ValueError(TWO_GATES)
             _patch()
             # A sample that is retried keeps its uuid, under which a store would find the failed attempt.
-            id = f"{state.uuid}-{uuid4().hex[:8]}" if keeper.gate.store else state.uuid
+            id = f"{state.uuid}-{new_id()}" if keeper.gate.store else state.uuid
             sample = _Sample(keeper, approver, await keeper.step(keeper.start, state, id))
             token = _sample.set(sample)
             try:
                 return await inner(state, generate)
             finally:
                 _sample.reset(token)
-                with CancelScope(shield=True):
-                    await keeper.step(_close, sample, list(sample.open_turns), state.messages)
-                    state.store.set(KEY, await keeper.step(sample.latest.report))
+                await keeper.last_step(_close, sample, list(sample.open_turns), state.messages)
+                state.store.set(KEY, await keeper.last_step(sample.latest.report))
 
         return solve
 
@@ -108,7 +138,10 @@ def _patch() -> None:
         if output.empty or not (tools or output.message.tool_calls):
             return output
         turn = await _turn(output, tools, getattr(kwargs.get("config"), "max_tokens", None) or self.config.max_tokens)
-        return await _decided(sample, output, turn, tap, [] if isinstance(input, str) else list(input))
+        history = [] if isinstance(input, str) else list(input)
+        drafts = sample.drafts.setdefault((id(store()), history[-1].id), _Drafts()) if history else _Drafts()
+        async with drafts.lock:
+            return await _decided(sample, output, turn, tap, history, drafts.ids)
 
     @wraps(call_tool)
     async def gated_call_tool(
@@ -168,23 +201,22 @@ def _close(sample: _Sample, ids: list[str], history: list[Any]) -> str | None:
 
 async def _taken_up(sample: _Sample, message_id: str) -> Conversation:
     """For a message with no open turn. If it is an earlier draft, the later ones stop counting."""
-    drafts = next((ids for ids in sample.drafts.values() if message_id in ids), None)
-    if drafts is None:
+    if (drafts := sample.rivals.get(message_id)) is None:
         return sample.latest
     await sample.keeper.step(_close, sample, [id for id in drafts if id != message_id and id not in sample.running], [])
-    return sample.open_turns.setdefault(message_id, await sample.keeper.step(sample.latest.beside, uuid4().hex))
+    return sample.open_turns.setdefault(message_id, await sample.keeper.step(sample.latest.beside, new_id()))
 
 
-async def _decided(sample: _Sample, output: Any, turn: Turn, tap: Tap, history: list[Any]) -> Any:
+async def _decided(sample: _Sample, output: Any, turn: Turn, tap: Tap, history: list[Any], drafts: list[str]) -> Any:
     """A copy of the output, since a cache may hold the original, with each refused call marked."""
     step, message = sample.keeper.step, output.message.model_copy()
     # A sub-agent inherits the message that handed off to it, while that turn's other calls have yet to run.
-    ended = [one.id for one in history if one.id in sample.open_turns and one.id not in sample.running]
-    drafts = sample.drafts.setdefault((get_current_task().id, history[-1].id), []) if history else []
-    ended += [id for id in drafts if id not in sample.running]
+    earlier = [*(id for one in history for id in sample.rivals.get(one.id, ())), *drafts]
+    ended = [id for id in earlier if id in sample.open_turns and id not in sample.running]
     drafts.append(message.id)
+    sample.rivals[message.id] = drafts
     name = await step(_close, sample, ended, history)
-    conversation = sample.open_turns[message.id] = await step(sample.latest.beside, name or uuid4().hex)
+    conversation = sample.open_turns[message.id] = await step(sample.latest.beside, name or new_id())
     decisions = await step(conversation.decide, turn, tap)
     sample.latest, calls = conversation, []
     if decisions:
@@ -211,8 +243,8 @@ async def _decided(sample: _Sample, output: Any, turn: Turn, tap: Tap, history: 
 
 async def _claim(sample: _Sample, conversation: Conversation, call: Any, tool: Any, history: list[Any]) -> None:
     """Raises unless the call may run."""
-    known = conversation.tools and call.function in conversation.tools
-    claim = call.id, call.function, call.arguments, None, None if known else (await _definitions([tool]))[0]
+    definition = None if conversation.knows(call.function) else (await _definitions([tool]))[0]
+    claim = call.id, call.function, call.arguments, None, definition
     if (await sample.keeper.step(conversation.claim, *claim)).action == "ask":
         await _ask(sample, conversation, call, history)
         await sample.keeper.step(conversation.claim, *claim)

@@ -67,6 +67,7 @@ class Base:
 
     def run_together(self, tasks):
         async def all_runs():
+            self.running = asyncio.current_task()
             return await asyncio.gather(*map(self.run_one, tasks))
 
         return asyncio.run(all_runs())
@@ -81,6 +82,13 @@ class Base:
     def around(self, gate, other):
         """The gate and another extension, in the order that the twist names."""
         return [*gate, other] if self.twist.endswith("after") else [other, *gate]
+
+    async def crash(self, *_, **__):
+        """What the twists `error` and `cancel` do, once a turn is decided and before its calls are reached."""
+        if self.twist == "cancel":
+            self.running.cancel()
+            await asyncio.sleep(60)
+        raise RuntimeError("crashed")
 
     def answer(self, name):
         self.asked.append(name)

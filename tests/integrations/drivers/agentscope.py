@@ -70,6 +70,8 @@ class Driver(Base):
         self.middlewares = [GateMiddleware(self.gate, **self.options)] if self.gate else []
         if extension := TWISTS.get(str(self.twist).split()[0]):
             self.middlewares = self.around(self.middlewares, extension())
+        if self.twist in ("error", "cancel"):
+            self.middlewares.append(type("Crash", (MiddlewareBase,), {"on_check_permission": self.crash})())
         if self.twist == "own approval":
             self.mode = PermissionMode.DEFAULT
         if self.twist == "sub-agent":

@@ -67,7 +67,9 @@ class Driver(Base):
         else:
             client = bedrock(AsyncAnthropicBedrock, url) if self.api == "bedrock" else AsyncAnthropic(base_url=url)
             agent = ClaudeAgent(ClaudeConfig(model_client=client, max_tokens=MAX_TOKENS))
-        if self.twist:
+        if self.twist in ("error", "cancel"):
+            agent.__class__ = type("Crash", (OpenAIChatAgent,), {"_dispatch_call": self.crash})
+        elif self.twist:
             agent.__class__ = TWISTS[self.twist]
         self.server = FastMCP(tools=self.tools)
         return guard(agent, self.gate, **self.options) if self.gate else agent

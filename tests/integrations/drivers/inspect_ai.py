@@ -84,8 +84,14 @@ class Driver(Base):
         if self.twist in ("edit after", "own approval"):
             own = editor() if self.twist == "edit after" else person(lambda name: self.answer(name))
             self.approval = [ApprovalPolicy(own, "*")]
-        agent = react(tools=self.tools, submit=False, model=MODELS.get(self.twist))
+        agent = react(
+            tools=self.tools, submit=False, model=self.crashing if self.twist == "error" else MODELS.get(self.twist)
+        )
         return guard(agent, self.gate, approver=self.approver, **self.options) if self.gate else agent
+
+    async def crashing(self, state, tools):
+        await get_model().generate(state.messages, tools)
+        await self.crash()
 
     async def approver(self, message, call, view, history):
         return Approval(decision="approve" if self.answer(call.function) else "reject")

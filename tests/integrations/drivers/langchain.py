@@ -82,6 +82,8 @@ class Driver(Base):
         }
         if extension := twists.get(str(self.twist).split()[0]):
             middleware = self.around(middleware, extension)
+        if self.twist in ("error", "cancel"):
+            middleware.append(wrap_tool_call(self.crash))
         if self.twist == "model cache":
             self.model.cache = InMemoryCache()
         if self.twist == "sub-agent":
@@ -89,7 +91,8 @@ class Driver(Base):
         if "retry" not in str(self.twist):
             middleware.append(failures_as_results)
         self.saver, self.runs = InMemorySaver(), 0
-        return create_agent(self.model, self.tools, middleware=middleware, checkpointer=self.saver)
+        saver = None if self.twist in ("error", "cancel") else self.saver  # With one, the run could be resumed.
+        return create_agent(self.model, self.tools, middleware=middleware, checkpointer=saver)
 
     async def help(self, input: str) -> str:
         """Ask a colleague."""

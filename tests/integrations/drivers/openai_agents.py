@@ -69,6 +69,9 @@ class Driver(Base):
             tools.append(Agent("colleague", model=self.model, tools=list(tools)).as_tool("help", "Ask a colleague."))
         agent = Agent("helper", model=self.model, tools=tools, model_settings=ModelSettings(max_tokens=MAX_TOKENS))
         agent.hooks = EditForAgent() if self.twist == "edit before" else None
+        if self.twist in ("error", "cancel"):
+            agent.hooks = AgentHooks()
+            agent.hooks.on_llm_end = self.crash
         return guard(agent, self.gate, **self.options) if self.gate else agent
 
     async def begin(self, task):

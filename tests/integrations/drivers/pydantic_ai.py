@@ -85,6 +85,8 @@ class Driver(Base):
         capabilities = [GateCapability(self.gate, **self.options)] if self.gate else []
         if extension := TWISTS.get(str(self.twist).split()[0]):
             capabilities = self.around(capabilities, extension())
+        if self.twist in ("error", "cancel"):
+            capabilities.append(type("Crash", (AbstractCapability,), {"before_tool_execute": self.crash})())
         tools = [*self.tools[:3], Tool(self.tools[3], requires_approval=self.twist == "own approval")]
         self.histories = {}
         return Agent(

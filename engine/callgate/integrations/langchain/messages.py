@@ -130,10 +130,3 @@ def with_lapsed_asks_answered(messages: Sequence[Any]) -> list[Any]:
             waiting = {call["id"]: call["name"] for call in message.tool_calls} if has_paused else {}
         whole.append(message)
     return whole
-
-
-def as_streamed(state: Any, call: Any) -> list[Any]:
-    """A call's id, name and arguments, less any that middleware added: a stream shows them, and they may be secret."""
-    turn = last_turn(state["messages"])[0].tool_calls
-    sent = {name for one in turn if one["id"] == call["id"] for name in one["args"]}
-    return [call["id"], call["name"], {name: value for name, value in call["args"].items() if name in sent}]

@@ -6,12 +6,12 @@ from typing import Any, TypeVar, Unpack, cast
 from weakref import WeakKeyDictionary
 
 from callgate.gate import Gate
-from callgate.host import KEY, Options, importing, mix_in
+from callgate.host import KEY, TWO_GATES, Options, importing, mix_in
 from callgate.policy import PolicySource
 
 with importing("openai-agents"):
-    from agents import Agent, AgentHooks, FunctionTool, Handoff, handoff
-    from agents.run_internal import run_loop, turn_preparation
+    from agents import Agent, AgentHooks, FunctionTool, Handoff, handoff, run
+    from agents.run_internal import resume_progress, run_loop, turn_preparation
 
     from callgate.integrations.openai_agents.turns import NamedKeeper, RolloutStopped, Turns
 
@@ -21,15 +21,29 @@ AgentT = TypeVar("AgentT", bound=Agent[Any])
 
 
 def guard(agent: AgentT, gate: Gate | PolicySource = None, **options: Unpack[Options]) -> AgentT:
-    """Gate this agent in place, and return it. A run and its resumes are one rollout.
+    """Gate an agent in place. A run and its resumes are one rollout.
 
-    `gate` is a `Gate` or a policy. `options` go to `Gate.rollout`, and a function among them gets the run's context.
-    Raises TypeError for a `RealtimeAgent`, and ValueError for an agent that has a gate.
+    An agent that it hands off to or uses as a tool takes the gate of the run that reaches it, unless it has another
+    gate. One that was guarded with the same gate keeps its own `context`. A run that starts at such an agent, as with
+    `result.last_agent`, has that gate too, and raises ValueError if there are several.
+
+    Args:
+        agent: The agent at which runs start.
+        gate: A `Gate`, or a policy as `Gate` takes it.
+        options: The `Options` of each rollout. A function among them is given the `RunContextWrapper`.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        PolicyError: The policy cannot be used.
+        TypeError: An option is unknown, or the agent is a `RealtimeAgent`.
+        ValueError: The agent has a gate already.
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"A {type(agent).__name__} cannot be gated, since its session shows no hook the model's turn.")
     if getattr(agent, "_keeper", None):
-        raise ValueError("This agent already has a gate. Join the policies in one, with `extends`.")
+        raise ValueError(TWO_GATES)
     keeper = NamedKeeper(gate, options, agent.name)
     _spread(agent, keeper)
     cast(Any, type(agent))._keeper = keeper
@@ -65,7 +79,7 @@ class _Gated:
         own = self._keeper if self._keeper is not turns.keeper else None
         if own and own.options.get("vars") not in (None, turns.keeper.options.get("vars")):
             raise ValueError("Agents with one gate share a rollout, which has one set of `vars`. Use `context`.")
-        turns.conversation.context = own.context(run_context) if own else None
+        turns.conversation.context = own.option("context", run_context) if own else None
         _spread(self, turns.keeper)
         return await turns.offer(self, tools)
 
@@ -97,7 +111,17 @@ def _asking_for_usage(agent: Any, *args: Any, **kwargs: Any) -> Any:
     )
 
 
-vars(run_loop)["get_model_settings"] = _asking_for_usage
+async def _ending_run(result: Any = None, *, state: Any = None) -> None:
+    """No hook is told of a run that fails. The SDK takes this step at the end of any run, with no result if it did."""
+    try:
+        await resume_progress._join_owned_work(result, state=state)
+    finally:
+        if result is None and state is not None:
+            await Turns.fail(state._context)
+
+
+vars(run_loop).update(get_model_settings=_asking_for_usage, _join_owned_work=_ending_run)
+vars(run).update(_join_owned_work=_ending_run)
 
 
 class _Hooks(AgentHooks[Any]):

@@ -5,7 +5,6 @@ from contextvars import ContextVar
 from copy import copy
 from functools import partial, wraps
 from typing import Any
-from uuid import uuid4
 
 from agents import AgentsException, FunctionTool, ItemHelpers, ToolApprovalItem, ToolOutputText
 from agents.mcp import MCPUtil
@@ -13,6 +12,7 @@ from agents.mcp import MCPUtil
 from callgate.formats import normalize, read_call
 from callgate.gate import Gate
 from callgate.host import KEY, NO_APPROVER, Conversation, Keeper, Options, Tap, Turn
+from callgate.ids import new_id
 from callgate.model import Call
 from callgate.policy import PolicySource
 from callgate.tools import Toolset
@@ -27,7 +27,10 @@ _current: ContextVar["Turns | None"] = ContextVar("callgate_turns", default=None
 
 
 class RolloutStopped(AgentsException):
-    """The gate ended the run, as a guardrail's tripwire would. `stop_reason` is the rule or the `stop_on` entry."""
+    """The gate ended the run, as a guardrail's tripwire would."""
+
+    stop_reason: str
+    """The rule or the `stop_on` entry that ended it."""
 
     def __init__(self, stop_reason: str) -> None:
         super().__init__(stop_reason)
@@ -39,7 +42,7 @@ class NamedKeeper(Keeper):
 
     def __init__(self, gate: Gate | PolicySource, options: Options, name: str) -> None:
         super().__init__(gate, options)
-        self.slot, self.mark = f"{KEY}_{name}", f"{KEY}_{uuid4().hex}"
+        self.slot, self.mark = f"{KEY}_{name}", f"{KEY}_{new_id()}"
 
 
 class Turns:
@@ -49,7 +52,7 @@ class Turns:
         self.keeper, self._context, self._calling, self._tap = keeper, context, calling, Tap()
         self.conversation: Conversation
         saved = json.loads(context.get_rejection_message(KEY, keeper.slot) or "{}")
-        self._id = context.get_rejection_message(KEY, f"{keeper.slot}_run") or uuid4().hex
+        self._id = context.get_rejection_message(KEY, f"{keeper.slot}_run") or new_id()
         if calling:
             parent, call_id = calling
             with parent.conversation.lock:
@@ -66,7 +69,7 @@ class Turns:
         self._tools: list[Any] = []
         self._nested: dict[str, list[Turns]] = {}
         """The runs that each running call has begun."""
-        self._has_ended = False
+        self._has_decided = self._has_ended = False
         self._running = 0
         self._report = vars(context).setdefault(KEY, {})
 
@@ -94,6 +97,14 @@ class Turns:
         """Those of the gate whose agent has the turn. Some hooks get a new wrapper of the context, which lacks them."""
         return next(reversed(getattr(context, _TURNS, {}).values()), None) or _current.get()
 
+    @staticmethod
+    async def fail(context: Any) -> None:
+        """Close the turns of a run that has failed. One that was decided before a pause can still be resumed."""
+        for turns in getattr(context, _TURNS, {}).values():
+            if turns._context is context and turns._has_decided:
+                await turns.keeper.last_step(turns._close, [])
+                await turns.keeper.last_step(turns._save)
+
     async def offer(self, agent: Any, tools: list[Any]) -> list[Any]:
         """The tools for a turn, or for the rest of one that was paused."""
         self._tap.attach()
@@ -116,7 +127,7 @@ class Turns:
 
     async def after_model(self, response: Any) -> None:
         """Decide the turn."""
-        self._tap.open = False
+        self._tap.open, self._has_decided = False, True
         await self.keeper.step(self._decide, response)
 
     async def end(self) -> None:

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, Self, Unpack
 
 from callgate.gate import Gate
-from callgate.host import KEY, Conversation, Keeper, Options, Tap, Turn, importing
+from callgate.host import KEY, TWO_GATES, Conversation, Keeper, Options, Tap, Turn, importing
 from callgate.model import Decision
 from callgate.policy import PolicySource
 from callgate.rollout.bounded import keep_latest
@@ -47,8 +47,18 @@ _calling: ContextVar[str | None] = ContextVar("callgate_calling", default=None)
 class GateCapability(AbstractCapability[Any]):
     """Gates an agent. A conversation is one rollout, kept in its messages.
 
-    `gate` is a `Gate` or a policy. `options` go to `Gate.rollout`, and a function among them is given the `RunContext`.
-    A run raises ValueError if it has two gates, or if the policy keeps state and the conversation's is lost.
+    Under `stream_output()`, an output function runs only once, on the whole call. A call that a wrapper toolset edits
+    or repeats is claimed again at its tool, where an ask is rejected. For a history that has lost its snapshot, the
+    process remembers its latest 1,024 conversations.
+
+    Args:
+        gate: A `Gate`, or a policy as `Gate` takes it.
+        options: The `Options` of each rollout. A function among them is given the `RunContext`.
+
+    Raises:
+        PolicyError: The policy cannot be used.
+        TypeError: An option is unknown.
+        ValueError: From a run that has two gates, or whose policy keeps state that the conversation has lost.
     """
 
     _conversation: Conversation
@@ -87,7 +97,7 @@ class GateCapability(AbstractCapability[Any]):
         gates: list[object] = []
         ctx.root_capability.apply(gates.append)
         if sum(isinstance(one, GateCapability) for one in gates) > 1:
-            raise ValueError("This run has two gates. Join the policies in one, with `extends`.")
+            raise ValueError(TWO_GATES)
         saved, last = self._saved(ctx), last_response(ctx.messages)
         # A sub-agent that is given its parent's messages has its parent's conversation id.
         part = ctx.run_id if _calling.get() == ctx.conversation_id else ""
@@ -102,11 +112,13 @@ class GateCapability(AbstractCapability[Any]):
 
     def _saved(self, ctx: Any) -> dict[str, Any] | None:
         """The snapshot from which this run goes on."""
-        gate, kept = self._keeper.gate, [Kept.of(one) for one in ctx.messages if isinstance(one, ModelResponse)]
+        gate, responses = self._keeper.gate, [one for one in reversed(ctx.messages) if isinstance(one, ModelResponse)]
+        kept = [Kept.of(one) for one in responses]
         found = [
-            *(one.snapshot for one in reversed(kept)),
+            *(one.snapshot for one in kept),
             _latest.get((gate.name, ctx.conversation_id)) if ctx.messages and not gate.store else None,
-            *(one.report.get("state") for one in reversed(kept)),  # Where the first release kept it.
+            # The first release kept it where a browser can write. A response that came from one has no model's name.
+            *(Kept.of(one).report.get("state") for one in responses if one.model_name),
         ]
         if not any(found) and any(one.report for one in kept) and gate.policy.keeps_state and not gate.store:
             raise ValueError(
@@ -122,7 +134,7 @@ class GateCapability(AbstractCapability[Any]):
     async def on_run_error(self, ctx: Any, *, error: BaseException) -> Any:
         if hasattr(self, "_conversation"):
             # A resume that fails at once leaves the asks of the paused turn open, so that it can be tried again.
-            await self._keeper.step(self._save, ctx, bool(self._decisions))
+            await self._keeper.last_step(self._save, ctx, bool(self._decisions))
         raise error
 
     async def before_model_request(self, ctx: Any, request_context: Any) -> Any:
@@ -197,14 +209,13 @@ class GateCapability(AbstractCapability[Any]):
 
     async def _decide_latest(self, ctx: Any) -> None:
         """A node that is streamed runs its tools before `before_node_run`."""
-        places = [
-            place
-            for place, one in enumerate(ctx.messages[-2:], -len(ctx.messages[-2:]))
-            if isinstance(one, ModelResponse)
-        ]
-        if self._decided_step != ctx.run_step and places and not ctx.realtime:
-            await self._decide(ctx, ctx.messages[places[-1]])
-            ctx.messages[places[-1]] = self._mended(ctx.messages[places[-1]])
+        if self._decided_step == ctx.run_step or ctx.realtime:
+            return
+        for place in reversed(range(len(ctx.messages))[-2:]):
+            if isinstance(response := ctx.messages[place], ModelResponse):
+                await self._decide(ctx, response)
+                ctx.messages[place] = self._mended(response)
+                return
 
     async def _decide(self, ctx: Any, response: Any) -> None:
         """Decide this step's response, unless that is done. A run that is resumed begins at step 0."""
