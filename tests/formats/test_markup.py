@@ -1,7 +1,7 @@
 import pytest
 
-from callgate.formats.markup import find_attempts
-from tests.formats.templates import TURNS, hermes, qwen
+from callgate.formats.markup import find_attempts, find_drafts, whole_calls
+from tests.formats.templates import CALLS, TURNS, hermes, qwen
 
 each_template = pytest.mark.parametrize("turn", TURNS.values(), ids=TURNS)
 BOTH = [("write_file", True), ("list_dir", True)]
@@ -29,14 +29,30 @@ def test_a_call_that_is_cut_is_never_closed(turn):
 
 
 @each_template
-@pytest.mark.parametrize("quoted", ["So:\n````xml\n{}\n````\nSee?", "~~~~\n{}", "<think>{}</think>No need."])
-def test_markup_in_code_or_reasoning_counts_only_when_asked_for(turn, quoted):
+@pytest.mark.parametrize("quoted", ["So:\n````xml\n{}\n````\nSee?", "~~~~\n{}"])
+def test_markup_in_code_counts_only_when_asked_for(turn, quoted):
     assert found(quoted.format(turn)) == []
-    assert found(quoted.format(turn), everywhere=True) == BOTH
+    assert found(quoted.format(turn), quoted=True) == BOTH
 
 
-def test_markup_in_reasoning_counts_when_nothing_else_was_said():
-    assert found(f"<think>{TURNS['qwen']}</think>\n") == BOTH
+@each_template
+@pytest.mark.parametrize(
+    "reasoning",
+    ["<think>{}</think>", "{}</think>", "[THINK]{}[/THINK]", "<|channel|>analysis<|message|>{}<|end|>"],
+)
+def test_markup_in_reasoning_is_a_draft_once_an_answer_follows(turn, reasoning):
+    text = reasoning.format(turn) + "No need."
+    assert found(text) == []
+    assert [draft.name for draft in find_drafts(text)] == [name for name, _ in CALLS]
+
+
+def test_the_end_of_reasoning_inside_an_argument_ends_nothing():
+    assert found(hermes("a", {"text": "x</think>y"}) + hermes("b", {})) == [("a", True), ("b", True)]
+
+
+@pytest.mark.parametrize("end", ["\n", "<|im_end|>"])
+def test_markup_in_reasoning_counts_when_nothing_else_was_said(end):
+    assert found(f"<think>{TURNS['qwen']}</think>{end}") == BOTH
 
 
 @pytest.mark.parametrize(
@@ -79,8 +95,43 @@ def test_text_that_mentions_a_tag_attempts_nothing(text):
         (hermes("a", {"text": hermes("b", {})}), [("a", True)]),
         (qwen("a", {"text": qwen("b", {"c": "d"})}), [("a", True)]),
         ("<function=a>\n<parameter=text>\n" + qwen("b", {"c": "d"}), [("a", False)]),
+        (qwen("a", {"text": 'usage: ls <parameter>, or <parameter name="b"/>'}), [("a", True)]),
         (qwen("a", {"text": "```"}) + qwen("b", {}), [("a", True), ("b", True)]),
     ],
 )
 def test_odd_attempts_are_found(text, attempts):
     assert found(text) == attempts
+
+
+@each_template
+def test_whole_calls_leaves_out_the_call_that_was_cut_and_completes_no_argument(turn):
+    first = find_attempts(turn)[0]
+    for end in range(first.end):
+        assert whole_calls(turn[:end]) == turn[:end]
+    for end in range(turn.index("list_dir") + len("list_dir("), turn.index("src") + 3):
+        kept = whole_calls(turn[:end])
+        assert [attempt.body for attempt in find_attempts(kept)] == [first.body]
+        assert whole_calls(kept) == kept
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "No call.",
+        TURNS["hermes"] + "<|im_end|>",
+        TURNS["claude"] + " And so on",
+        TURNS["mistral list"] + "</s>",
+        'Write it as <tool_call>{"name": "a", "arguments": {}} and close it.',
+    ],
+)
+def test_whole_calls_changes_no_text_in_which_no_call_is_left_open(text):
+    assert whole_calls(text) == text
+
+
+def test_whole_calls_puts_back_the_tag_that_was_the_stop_string():
+    assert whole_calls(hermes("a", {}).removesuffix("</tool_call>")) == hermes("a", {})
+
+
+def test_whole_calls_refuses_token_ids():
+    with pytest.raises(TypeError, match="decoded completion"):
+        whole_calls([151657])

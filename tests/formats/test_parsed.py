@@ -6,6 +6,7 @@ import pytest
 
 from callgate import Gate, ResponseError
 from callgate.formats.parsed import read_parsed_turn
+from callgate.tools import Toolset
 from tests.formats.templates import CALLS, TURNS, glm, hermes, kimi, qwen
 
 each_template = pytest.mark.parametrize("turn", TURNS.values(), ids=TURNS)
@@ -172,3 +173,88 @@ def test_a_count_may_be_a_tensor_but_not_the_tokens_themselves():
     assert read_parsed_turn([], stop="stop", output_tokens=Scalar(), max_tokens=Scalar()).stop == "length"
     with pytest.raises(ResponseError, match="number of tokens"):
         read_parsed_turn([], stop="stop", output_tokens=[1, 2, 3], max_tokens=3)
+
+
+@pytest.mark.parametrize(
+    ("takes", "turn", "runs"),
+    [
+        (["path"], {}, True),
+        (["path", "dry_run"], {}, False),
+        (["path", "dry_run"], {"output_tokens": 9, "max_tokens": 64}, True),
+        (["path", "dry_run"], {"stop": {"type": "stop", "matched": "</tool_call>"}}, True),
+    ],
+)
+def test_a_bare_normal_stop_ends_a_call_only_if_no_argument_could_follow(takes, turn, runs):
+    tools = Toolset.of([{"name": "rm", "inputSchema": {"properties": {name: {} for name in takes}}}])
+    turn = {"stop": "stop", "text": glm("rm", ARGS).removesuffix("</tool_call>")} | turn
+    [call] = read_parsed_turn([("rm", ARGS)], tools=lambda: tools, **turn).calls
+    assert (call.args is not None) == runs
+
+
+def test_a_tag_that_closed_an_earlier_call_was_no_stop_string():
+    text = glm(*FIRST) + glm("read", ARGS).removesuffix("</tool_call>")
+    assert fates([FIRST, ("read", ARGS)], stop="stop", text=text) == ["execute", "truncated_arguments"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        hermes("read", ARGS).replace("}}", "}") + "<|im_end|>",
+        qwen("read", ARGS).replace("</parameter>", ""),
+        glm("read", ARGS).replace("</tool_call>", "<|observation|>"),
+    ],
+)
+def test_a_call_that_the_model_left_open_is_its_own_mistake_and_no_cut(text):
+    rollout = GATE.rollout()
+    rollout.decide_calls([("read", ARGS)], stop="stop", text=text)
+    assert rollout.summary().tags == {"malformed_tool_call": 1, "invalid_call": 1}
+
+
+def test_a_value_that_the_parser_ended_at_a_closing_tag_inside_it_does_not_run():
+    whole = "<parameter>a</parameter> and b"
+    text = qwen("write", {"text": whole})
+    assert fates([("write", {"text": "<parameter>a"})], stop="stop", text=text) == ["malformed_arguments"]
+    assert fates([("write", {"text": whole})], stop="length", text=text) == ["execute"]
+
+
+@pytest.mark.parametrize(("word", "fate"), [("yes", "malformed_arguments"), ("False", "execute")])
+def test_a_false_that_the_parser_made_of_another_word_does_not_run(word, fate):
+    text = qwen("clean", {"force": "false", "dry_run": word})
+    assert fates([("clean", {"force": False, "dry_run": False})], stop="stop", text=text) == [fate]
+
+
+@pytest.mark.parametrize(
+    ("answer", "calls", "expected"),
+    [
+        ("I had better not.", [], ["malformed_arguments"]),
+        (hermes("rm", ARGS), [("rm", ARGS)], ["malformed_arguments", "execute"]),
+        (hermes("rm", ARGS).replace('"a"', "a"), [], ["malformed_arguments", "lost_call"]),
+    ],
+)
+def test_a_draft_that_the_parser_took_out_of_reasoning_does_not_run(answer, calls, expected):
+    text = f"<think>{hermes('rm', ARGS)}</think>{answer}"
+    assert fates([("rm", ARGS), *calls], stop="stop", text=text) == expected
+
+
+def test_a_call_runs_though_it_was_drafted_first():
+    assert fates([FIRST], stop="stop", text=f"<think>{hermes(*FIRST)}</think>{hermes(*FIRST)}") == ["execute"]
+
+
+@pytest.mark.parametrize(
+    ("text", "calls", "said"),
+    [
+        ("<think>Hm.</think>\n\nDone.<|im_end|>", [], "Done."),
+        ("Hm.</think>" + hermes(*FIRST), [FIRST], ""),
+        ("<think>Hm.", [], ""),
+        ("<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant" + TURNS["harmony"], CALLS, ""),
+        (
+            "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>No.<|return|>",
+            [],
+            "No.",
+        ),
+    ],
+)
+def test_what_the_model_said_holds_no_reasoning_and_no_token_of_the_template(text, calls, said):
+    verdict = GATE.decide_calls(calls, stop="stop", text=text)
+    turn, *_ = verdict.reply({call.id: "ok" for call in verdict.to_execute})
+    assert (verdict.response.text, turn["reasoning_content"]) == (said, "Hm.")

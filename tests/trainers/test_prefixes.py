@@ -1,4 +1,4 @@
-"""Every token prefix of a turn of two calls, through the real parsers of transformers, verl and `renderers`."""
+"""Each token prefix of a turn of two calls, through the parsers of transformers, verl, `renderers` and Mistral."""
 
 import asyncio
 import json
@@ -12,7 +12,9 @@ from verl.experimental.agent_loop.tool_parser import ToolParser
 from verl.tools.schemas import OpenAIFunctionToolSchema
 
 from callgate import Gate
+from callgate.formats.markup import whole_calls
 from tests.formats.templates import CALLS, TURNS, each
+from tests.trainers.mistral import Mistral
 from tests.trainers.tokens import CHATML, QWEN, tokenizer_with
 
 # No argument is required, so the schema cannot stand in for seeing the cut.
@@ -64,6 +66,11 @@ TEXTS = TURNS | {
     ),
     "minimax": TURNS["claude"].replace("function_calls", "minimax:tool_call"),
     "seed": TURNS["qwen"].replace("tool_call", "seed:tool_call"),
+    "deepseek 3.1": f"<｜tool▁calls▁begin｜>{TURNS['deepseek 3.1']}".replace("}<｜", "}<｜tool▁call▁end｜><｜")
+    + "<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    "olmo": "<function_calls>"
+    + each(lambda name, args: f"{name}({', '.join(f'{key}={json.dumps(args[key])}' for key in args)})", "\n")
+    + "</function_calls>",
     "lfm": TURNS["python"].replace("python_start", "tool_call_start") + "<|tool_call_end|>",
 }
 
@@ -93,11 +100,18 @@ def renderers_harmony_parser(_, markers):
     return tokenizer, lambda ids: parse_gpt_oss(tokenizer, ids, **marker_ids).tool_calls
 
 
+def mistral_parser(version, _):
+    mistral = Mistral(version)
+    return mistral, mistral.parse
+
+
 PARSERS = [
     (transformers_parser, "qwen3", QWEN, "hermes"),
     (transformers_parser, "qwen3_5_nothink", QWEN, "qwen"),
     (transformers_parser, "glm4moe", GLM, "glm"),
     (transformers_parser, "deepseekv3", DEEPSEEK, "deepseek 3"),
+    (transformers_parser, "deepseekv3_v5", DEEPSEEK, "deepseek 3.1"),
+    (transformers_parser, "olmo3_instruct", CHATML, "olmo"),
     (transformers_parser, "gptoss", HARMONY, "harmony, recipient first"),
     (transformers_parser, "gemma4", GEMMA, "gemma"),
     (transformers_parser, "lfm2_2_5", LFM, "lfm"),
@@ -120,32 +134,30 @@ PARSERS = [
     (renderers_parser, "KimiK2", KIMI, "kimi"),
     (renderers_harmony_parser, "GptOss", HARMONY, "harmony"),
     (renderers_parser, "MiniMaxM2", MINIMAX, "minimax"),
+    (mistral_parser, "v3", None, "mistral list"),
+    (mistral_parser, "v13", None, "mistral"),
 ]
 
 
-# These return no whole call from a turn whose second call is cut, so there is none to run.
-ALL_OR_NOTHING = {
-    transformers_parser: {"qwen3", "deepseekv3", "gptoss", "gemma4"},
-    verl_parser: {"minimax", "deepseek_v4"},
-    renderers_parser: {"Llama3", "MiniMaxM2"},
-}
-
-
-# Some trainers keep no finish reason, and some say `tool_use` whenever a call parses.
-@pytest.mark.parametrize("stop", ["length", "tool_use", None])
 @pytest.mark.parametrize(
     ("make", "name", "markers", "template"), PARSERS, ids=[f"{make.__name__}-{name}" for make, name, *_ in PARSERS]
 )
-def test_no_partial_call_executes_and_a_whole_first_call_does(make, name, markers, template, stop):
+def test_no_partial_call_executes_and_a_whole_first_call_does(make, name, markers, template):
     tokenizer, parse = make(name, markers)
     ids = tokenizer.encode(TEXTS[template])
+    first_ran = False
     for end in range(1, len(ids) + 1):
-        text, calls = tokenizer.decode(ids[:end]), parse(ids[:end])
-        verdict = GATE.decide_calls(calls, stop=stop, text=text)
-        ran = [(call.name, call.args) for call in verdict.to_execute]
-        assert ran == CALLS[: len(ran)], text
-        if "list_dir" in text and name not in ALL_OR_NOTHING.get(make, ()):
-            assert ran, text
-        if "a.md" in text:
-            assert verdict.decisions, text
+        text = tokenizer.decode(ids[:end])
+        as_it_is, whole = parse(ids[:end]), parse(tokenizer.encode(whole_calls(text)))
+        # Some trainers keep no finish reason, and some say `tool_use` whenever a call parses.
+        for stop in ("length", "tool_use", None):
+            for calls in (as_it_is, whole):
+                verdict = GATE.decide_calls(calls, stop=stop, text=text)
+                ran = [(call.name, call.args) for call in verdict.to_execute]
+                assert ran == CALLS[: len(ran)], text
+                assert verdict.decisions or "a.md" not in text, text
+            # It starts to run at its own end, and never stops again. Between Llama's calls stands only a semicolon.
+            assert ran or not first_ran or text.rstrip().endswith(";"), text
+            assert first_ran or "list" not in text, text
+        first_ran = first_ran or bool(ran)
     assert ran == CALLS

@@ -5,13 +5,13 @@ it finds can run. Each stretch of the text is walked once.
 """
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 Notation = Literal["json", "tags", "code"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Attempt:
     """A call that a text begins."""
 
@@ -21,6 +21,8 @@ class Attempt:
     """Whether the arguments reach their end. The tag around them may be missing, as it is when it is a stop string."""
     start: int
     """Where its markup begins in the text."""
+    end: int
+    """Where its body ends."""
     body: str = ""
     """The markup that holds the arguments, as far as it goes."""
     notation: Notation = "json"
@@ -30,6 +32,8 @@ class Attempt:
     """The closing tag, if the text ends between two arguments, where that tag alone would close the call."""
     is_doubtful: bool = False
     """Whether it could be data or an example: it has no tag, or stands in the middle of a sentence."""
+    closers: tuple[str, ...] = ()
+    """What the template writes after the body to close the call, such as a list's bracket and then a tag."""
 
     @property
     def holds_closing_tag(self) -> bool:
@@ -48,11 +52,19 @@ class _Marker:
     again: str = ""
     """What leads to the next call, where one tag holds a list of them."""
     value: str = ""
-    """The element that holds an argument, if the notation is `tags`."""
+    """The element that holds an argument, and what follows its name in the opening tag, if the notation is `tags`."""
     call: str = ""
     """The element whose end closes the call, if the notation is `tags`."""
     is_faint: bool = False
     """Whether prose could look the same, so that it is no call in the middle of a sentence."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prose:
+    """What a completion holds beside its calls, without the template's tokens."""
+
+    thought: str
+    said: str
 
 
 _NAME = r"(?P<name>\w[\w.:/-]{0,127}+)"
@@ -68,13 +80,13 @@ _MARKERS = (
     # Hermes, and Qwen up to 3.
     _Marker(_TOOL_CALL, _LIST, again=_NEXT_OBJECT),
     # GLM.
-    _Marker(_TOOL_CALL, rf"\s*+{_NAME}\s*+(?=<arg_key>)", "tags", value="arg_value", call="tool_call"),
+    _Marker(_TOOL_CALL, rf"\s*+{_NAME}\s*+(?=<arg_key>)", "tags", value="arg_value>", call="tool_call"),
     _Marker(_TOOL_CALL, rf"\n?{_NAME}\n?(?=</tool_call>|\Z)", "tags", call="tool_call", is_faint=True),
     # What a model makes up between those tags.
     _Marker(_TOOL_CALL, rf"\s*+{_NAME}(?=[({{][^<]*+</tool_call>)", "code", is_faint=True),
     _Marker(_TOOL_CALL, r"\n(?=\s*+[^<]++</tool_call>)", "tags", call="tool_call", is_faint=True),
     # Qwen's XML, Seed and Nemotron.
-    _Marker("<function=", rf"{_NAME}>(?=\s*+(?:<parameter|</function>))", "tags", value="parameter", call="function"),
+    _Marker("<function=", rf"{_NAME}>(?=\s*+(?:<parameter|</function>))", "tags", value="parameter=", call="function"),
     _Marker("<function=", rf"{_NAME}>(?=\s*+\Z)", "tags", call="function", is_faint=True),
     # Llama.
     _Marker("<function=", rf"{_NAME}>?{_OBJECT}"),
@@ -92,7 +104,7 @@ _MARKERS = (
         f"<{_PREFIX}invoke name=",
         rf'"{_NAME}">(?=\s*+(?:<{_PREFIX}parameter|</{_PREFIX}invoke>|\Z))',
         "tags",
-        value="parameter",
+        value="parameter name=",
         call="invoke",
     ),
     # MiniCPM.
@@ -100,7 +112,7 @@ _MARKERS = (
         "<function name=",
         rf'"{_NAME}">(?=<param name=|</function>|\Z)',
         "tags",
-        value="param",
+        value="param name=",
         call="function",
     ),
     # Kimi.
@@ -110,6 +122,7 @@ _MARKERS = (
     ),
     # Harmony, also from a server that leaves out its special tokens.
     _Marker(r"to=functions\.", rf"{_NAME}(?:\s|<\|\w++\|>|commentary|analysis|json|code){{0,12}}+{_OBJECT}"),
+    _Marker(r"to=functions\.", rf"{_NAME}(?=\s*+<\|)(?:\s|<\|\w++\|>|\w++){{0,12}}+\Z"),
     # Gemma.
     _Marker(r"<\|tool_call>|<start_function_call>", rf"call:{_NAME}(?=\{{)", "code"),
     # Granite, Phi, Command, Jamba and older Nemotron.
@@ -133,6 +146,31 @@ _UNTAGGED = _Marker(
     r'(?!\s*+"(?:type": ?"object"|properties")))',
     again=_NEXT_OBJECT,
 )
+# A tag that looks like XML closes as in XML. Any other that is not listed here has nothing to close it.
+_CLOSERS = {
+    "<function=": "</function>",
+    "<|python_start|>": "<|python_end|>",
+    "<|tool_call_start|>": "<|tool_call_end|>",
+    "<｜tool▁call▁begin｜>": "<｜tool▁call▁end｜>",
+    "<｜tool▁calls▁begin｜>": "<｜tool▁calls▁end｜>",
+    "<|tool_call_begin|>": "<|tool_call_end|>",
+    "<|tool_calls_section_begin|>": "<|tool_calls_section_end|>",
+    "to=functions.": "<|call|>",
+    "<|tool_call>": "<tool_call|>",
+    "<start_function_call>": "<end_function_call>",
+    "<|START_ACTION|>": "<|END_ACTION|>",
+    "[TOOL_REQUEST]": "[END_TOOL_REQUEST]",
+}
+_END_OF_TURN = (
+    r"<\|(?:im_end|eot_id|eom_id|endoftext|end_of_text|end|return|call|user|observation)\|>"
+    r"|<｜end▁of▁sentence｜>|</s>|<(?:seed:)?eos>|<end_of_turn>|<turn\|>|<\|tool_response>|\[e~\["
+)
+_START_OF_REASONING = re.compile(
+    r"\s*+(?:<(?:seed:)?think>|\[THINK\]|<\|channel>thought|(?P<harmony><\|channel\|>analysis<\|message\|>))"
+)
+_END_OF_REASONING = re.compile(r"</(?:seed:)?think>|\[/THINK\]|<channel\|>")
+_END_OF_HARMONY_MESSAGE = re.compile(r"<\|end\|>")
+_TEMPLATE_TOKEN = re.compile(rf"{_END_OF_TURN}|<\|start\|>assistant|<\|channel\|>\w*+|<\|message\|>")
 
 _TAG = re.compile("|".join(dict.fromkeys(marker.tag for marker in _MARKERS)))
 _PARTS_OF_TAGS = ("<", "[TOOL_", "to=functions.", "functools[", "default_api")
@@ -156,16 +194,20 @@ _CLOSING_TAG = re.compile(
     rf"</{_PREFIX}(?:tool_call|function|function_calls|invoke|parameter|param|arg_value)>"
     r"|<\|(?:tool_call_end|call)\|>|<tool_call\|>|<｜tool▁call▁end｜>"
 )
-_MID_SENTENCE = re.compile(r"""(?:[^\W\d] |["'(“‘])\Z""")
+_FINISHED = re.compile(rf"(?:{_END_OF_TURN}|</{_PREFIX}tool_call>)\Z")
+_NO_ANSWER = re.compile(rf"\s*+(?:{_END_OF_TURN})?\s*+\Z")
+_AFTER_A_WORD = re.compile(r"""(?:[^\W\d] |["'(“‘])\Z""")
+_AFTER_A_SPACE = re.compile(r"""(?:[^\s>] |["'(“‘])\Z""")
 _LONGEST_STUMP = 256
+_LONGEST_TAG = 64
 
 
-def find_attempts(text: str, *, everywhere: bool = False) -> list[Attempt]:
-    """The calls that a text attempts, in order.
+def find_attempts(text: str, *, quoted: bool = False) -> list[Attempt]:
+    """The calls that a text attempts, in order. Those in its reasoning count only if no answer follows.
 
     Args:
         text: What a model wrote.
-        everywhere: Also take markup that is quoted as code, or drafted before `</think>`, as many parsers do.
+        quoted: Also take markup that is quoted as code, as many parsers do.
 
     Returns:
         One attempt for each call. A tag that the text only mentions gives none.
@@ -173,40 +215,122 @@ def find_attempts(text: str, *, everywhere: bool = False) -> list[Attempt]:
     has_tag = any(map(text.__contains__, _PARTS_OF_TAGS)) and _TAG.search(text)
     if not has_tag and '"name"' not in text:
         return []
+    start = _start_of_answer(text)
+    if not has_tag and not _UNTAGGED_HEAD.match(text, start):
+        return []
+    return _scan(text, start, _TAG if quoted else _TAG_OR_CODE)
+
+
+def find_drafts(text: str) -> list[Attempt]:
+    """The calls that a model wrote in its reasoning, before it went on to an answer."""
+    start = _start_of_answer(text)
+    return _scan(text[:start], 0, _TAG) if start else []
+
+
+def whole_calls(text: str) -> str:
+    """A completion up to the end of its last whole call, for a parser that gives up on a turn that was cut.
+
+    Give the result to your parser, and the completion itself to `decide_calls`, which then refuses the call that was
+    cut. No argument is ever completed: only the tags around a whole call are closed.
+
+    Args:
+        text: The completion, decoded with its special tokens.
+
+    Returns:
+        That part of the completion, with the tags that close it. If the completion has no whole call, or nothing is
+        left open after its last, it is returned as it is.
+
+    Raises:
+        TypeError: `text` is not a string.
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"`text` must be the decoded completion, not {type(text).__name__}.")
+    attempts = find_attempts(text)
+    last = next((attempt for attempt in reversed(attempts) if attempt.closed), None)
+    if last is None:
+        return text
+    announcements = (_announcement(text, attempt) for attempt in reversed(attempts) if attempt.start <= last.start)
+    closers = [*last.closers, _closer(next(filter(None, announcements), ""))]
+    rest = text[last.end :]
+    if last is attempts[-1] and (last.is_doubtful or all(closer.strip() in rest for closer in closers)):
+        return text
+    return text[: last.end] + "".join(closers)
+
+
+def read_prose(text: str, first: Attempt | None) -> Prose:
+    """What a completion holds before its first call, or all of it if it has none."""
+    if first:
+        text = text[: first.start].rstrip().removesuffix(_announcement(text, first))
+    opening = _START_OF_REASONING.match(text)
+    start = opening.end() if opening else 0
+    if closing := _end_of_reasoning(text):
+        thought, said = text[start : closing.start()], text[closing.end() :]
+    else:
+        thought, said = (text[start:], "") if opening else ("", text)
+    return Prose(thought.strip(), _TEMPLATE_TOKEN.sub("", said).strip())
+
+
+def is_finished(text: str) -> bool:
+    """Whether a completion ends with the token that ends a turn or a call, so that the model itself ended it."""
+    return _FINISHED.search(text.rstrip()[-_LONGEST_TAG:]) is not None
+
+
+def _scan(text: str, position: int, signs: re.Pattern[str]) -> list[Attempt]:
     attempts: list[Attempt] = []
-    position = 0 if everywhere else _start_of_answer(text)
     if head := _UNTAGGED_HEAD.match(text, position):
         position = _read_calls(text, _UNTAGGED, head, attempts)
-    if not has_tag:
-        return attempts
-
     stump = None
-    signs = _TAG if everywhere else _TAG_OR_CODE
     while sign := signs.search(text, position):
         position = sign.end()
-        if sign[0][-1] in "`~" and sign[0][0] != "\n":
+        if sign[0].startswith("\n"):
+            continue  # An indented block of code.
+        if sign[0].endswith(("`", "~")):
             position = _end_of_code(text, sign)
-        elif sign[0][0] == "\n":
-            continue
         elif found := _find_head(text, sign.start()):
             position = _read_calls(text, *found, attempts)
             stump = None
         elif stump is None and _is_stump(text, sign):
-            stump = Attempt("", closed=False, start=sign.start())
+            stump = Attempt("", closed=False, start=sign.start(), end=len(text))
     return [*attempts, stump] if stump else attempts
 
 
-def text_before(text: str, attempt: Attempt) -> str:
-    """The text up to an attempt, without the tag that announces it, as `<tool_call>` does for `<function=`."""
-    before = text[: attempt.start].rstrip()
-    tag = _TAG.match(before, max(before.rfind("<"), 0))
-    return before[: tag.start()].rstrip() if tag and tag.end() == len(before) else before
+def _end_of_reasoning(text: str) -> re.Match[str] | None:
+    opening = _START_OF_REASONING.match(text)
+    return (_END_OF_HARMONY_MESSAGE if opening and opening["harmony"] else _END_OF_REASONING).search(text)
 
 
 def _start_of_answer(text: str) -> int:
-    """Reasoning counts only when nothing follows it."""
-    answer = text.partition("</think>")[2]
-    return len(text) - len(answer) if answer.strip() else 0
+    """Where the reasoning ends, or 0 if there is none or nothing follows it."""
+    closing = _end_of_reasoning(text)
+    if closing is None or _NO_ANSWER.match(text, closing.end()):
+        return 0
+    # The prompt may have opened the reasoning, or there is none and the tag stands in an argument.
+    if not _START_OF_REASONING.match(text) and _TAG.search(text, 0, closing.start()):
+        attempts = _scan(text, 0, _TAG)
+        if any(attempt.closed and attempt.start < closing.start() < attempt.end for attempt in attempts):
+            return 0
+    return closing.end()
+
+
+def _announcement(text: str, attempt: Attempt) -> str:
+    """The tag right before an attempt, as `<tool_call>` is before `<function=`. Empty if there is none."""
+    before = text[max(attempt.start - _LONGEST_TAG, 0) : attempt.start].rstrip()
+    tag = _TAG.fullmatch(before, max(before.rfind("<"), 0))
+    return tag[0] if tag else ""
+
+
+def _closer(tag: str) -> str:
+    if tag in _CLOSERS:
+        return _CLOSERS[tag]
+    return f"\n</{tag[1:]}" if re.fullmatch(r"<[^|]+>", tag) else ""
+
+
+def _closers(head: re.Match[str]) -> tuple[str, ...]:
+    """What closes all that was opened between the start of a call and its bracketed arguments."""
+    tag = _TAG.match(head.string, head.start())
+    bracket = "]" if head[0].count("[") > head[0].count("]") else ""
+    fence = "\n```" if "```" in head[0] else ""
+    return bracket, fence, _closer(tag[0]) if tag else ""
 
 
 def _find_head(text: str, start: int) -> tuple[_Marker, re.Match[str]] | None:
@@ -218,7 +342,7 @@ def _find_head(text: str, start: int) -> tuple[_Marker, re.Match[str]] | None:
 
 def _is_within_sentence(text: str, start: int) -> bool:
     """Templates put a tag on a new line or right after the text. A writer puts a space or a quotation mark first."""
-    return text[start] in "<[" and re.search(r"""(?:[^\s>] |["'(“‘])\Z""", text[max(start - 2, 0) : start]) is not None
+    return text[start] in "<[" and _AFTER_A_SPACE.search(text, max(start - 2, 0), start) is not None
 
 
 def _is_stump(text: str, tag: re.Match[str]) -> bool:
@@ -243,13 +367,15 @@ def _end_of_code(text: str, opening: re.Match[str]) -> int:
 
 def _read_calls(text: str, marker: _Marker, first: re.Match[str], attempts: list[Attempt]) -> int:
     """Add the calls under one tag to `attempts`, and return where they end."""
+    is_doubtful = marker is _UNTAGGED or bool(_AFTER_A_WORD.search(text, max(first.start() - 2, 0), first.start()))
+    closers = () if marker.notation == "tags" else _closers(first)
+    read = _read_elements if marker.notation == "tags" else _read_brackets
     head: re.Match[str] | None = first
-    is_doubtful = marker is _UNTAGGED or _MID_SENTENCE.search(text[max(first.start() - 2, 0) : first.start()])
     while head:
-        read = _read_elements if marker.notation == "tags" else _read_brackets
         attempt = read(text, marker, head)
-        attempts.append(replace(attempt, is_doubtful=True) if is_doubtful and attempt.closed else attempt)
-        end = head.end() + len(attempt.body)
+        attempt.is_doubtful, attempt.closers = is_doubtful and attempt.closed, closers
+        attempts.append(attempt)
+        end = attempt.end
         head = re.compile(marker.again).match(text, end) if marker.again and attempt.closed else None
     if text.startswith("\n```<", end):
         # DeepSeek's fence around the arguments must not open a block of code.
@@ -272,7 +398,7 @@ def _read_brackets(text: str, marker: _Marker, head: re.Match[str]) -> Attempt:
                 break
     body = text[head.end() : end]
     name = head.groupdict().get("name") or _name_field(body)
-    return Attempt(name, closed, head.start(), body, marker.notation)
+    return Attempt(name, closed, head.start(), end, body, marker.notation)
 
 
 def _name_field(body: str) -> str:
@@ -288,22 +414,29 @@ def _name_field(body: str) -> str:
 def _read_elements(text: str, marker: _Marker, head: re.Match[str]) -> Attempt:
     """A value may hold markup of its own, so the call's closing tag counts only outside every value."""
     name, start = head.groupdict().get("name") or "", head.end()
-    values: list[str] = []
-    depth = 0
-    value_start = value_end = start
+    element = re.split("[ =>]", marker.value)[0]
+    spans: list[tuple[int, int]] = []
+    depth, value_start, value_end = 0, start, start
+    end, closed = len(text), False
     for tag in _ELEMENT.finditer(text, start):
         if tag["element"] == marker.call and tag["end"] and depth == 0:
-            return Attempt(name, True, head.start(), text[start : tag.end()], "tags", tuple(values))
-        if tag["element"] != marker.value:
+            end, closed = tag.end(), True
+            break
+        if tag["element"] != element:
             continue
         if not tag["end"]:
-            depth += 1
-            if depth == 1:
-                value_start = tag.end()
-        elif depth > 0:
+            # A value may mention the element, as in `usage: ls <parameter>` or `<parameter name="a"/>`.
+            if marker.value in tag[0] and not tag[0].endswith("/>"):
+                if depth == 0:
+                    value_start = tag.end()
+                depth += 1
+        elif depth > 1:
             depth -= 1
+        elif depth == 1 or spans:
             if depth == 0:
-                values.append(text[value_start : tag.start()])
-                value_end = tag.end()
-    lacks = "" if text[value_end:].strip() else f"</{marker.call}>"
-    return Attempt(name, False, head.start(), text[start:], "tags", tuple(values), lacks)
+                spans.pop()  # The closing tag before this one was part of the value.
+            spans.append((value_start, tag.start()))
+            depth, value_end = 0, tag.end()
+    lacks = "" if closed or text[value_end:].strip() else f"</{marker.call}>"
+    values = tuple(text[slice(*span)] for span in spans)
+    return Attempt(name, closed, head.start(), end, text[start:end], "tags", values, lacks)

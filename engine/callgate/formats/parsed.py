@@ -4,18 +4,19 @@ Parsers close a call that was cut, or drop it, and the calls that they return sh
 with the markup that it came from, which does.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol
 
 from callgate.formats.envelope import Document
-from callgate.formats.markup import Attempt, find_attempts, text_before
+from callgate.formats.markup import Attempt, find_attempts, find_drafts, is_finished, read_prose
 from callgate.formats.request import Request
 from callgate.formats.sources import normalize
 from callgate.formats.stops import TOOL_USE_WORDS, as_count, may_cut_a_call
 from callgate.formats.syntax import lost_call, read_call
 from callgate.model import Call, Response, ResponseError, Stop
+from callgate.tools import Toolset
 
 
 class NamedCall(Protocol):
@@ -42,6 +43,9 @@ _TEXT_IS_READ_HERE = Request(allows_calls=False)
 """Keeps `normalize` from looking for lost calls in the text a second time."""
 _WHOLE_STATUSES = (None, "ok", "unknown_tool")
 """What `renderers` says of a call whose arguments it could read. Other parsers say nothing."""
+_USUAL_STOP_STRING = "</tool_call>"
+_WORDS_FOR_FALSE = ("false", "0", "no")
+_NEVER_CLOSED = "a bracket, a quote or a tag is never closed"
 
 
 @dataclass(slots=True)
@@ -53,6 +57,18 @@ class _Written:
     """What the arguments may be, if they are JSON."""
     values: set[str]
     """The bare text of each argument, if they are tags."""
+    is_draft: bool
+    """Whether it stands in reasoning that an answer follows."""
+
+
+@dataclass(slots=True)
+class _Ending:
+    """How a completion ended, as far as that bears on a call that is left open."""
+
+    stop_tag: str | None
+    """The closing tag that the engine took off the text, since it was a stop string."""
+    problem: str
+    """Why an open call is the model's own mistake. Empty if it may have been cut."""
 
 
 def read_parsed_turn(
@@ -63,6 +79,7 @@ def read_parsed_turn(
     output_tokens: int | None = None,
     max_tokens: int | None = None,
     stop_reasons: Mapping[str, Stop] | None = None,
+    tools: Callable[[], Toolset | None] = lambda: None,
 ) -> Response:
     """The facts of a turn whose calls are already parsed. Its reply is written as Chat messages.
 
@@ -73,6 +90,7 @@ def read_parsed_turn(
         output_tokens: How many tokens the completion has.
         max_tokens: How many it was allowed. A completion that used them all counts as cut.
         stop_reasons: What a policy says of finish reasons that callgate does not know.
+        tools: Gives the rollout's tools. It is called only if the text ends between two arguments.
 
     Returns:
         A response with the calls in their order, and then a lost call if the text attempts more than those.
@@ -86,22 +104,34 @@ def read_parsed_turn(
         raise ResponseError(f"`text` must be the decoded completion, not {type(text).__name__}.")
     if output_tokens is not None and as_count(output_tokens) is None:
         raise ResponseError(f"`output_tokens` must be the number of tokens, not {type(output_tokens).__name__}.")
-    parsed = list(calls or ())
+    parsed, text = list(calls or ()), text or ""
     word, stop_string = _read_finish_reason(stop)
-    attempts = _attempts_in(text or "", len(parsed))
-    said = _said(text or "", attempts, has_calls=bool(parsed))
+    drafts, attempts = find_drafts(text), find_attempts(text)
+    if len(drafts) + len(attempts) < len(parsed):
+        # This parser takes calls out of quoted code too.
+        attempts = max(attempts, find_attempts(text, quoted=True), key=len)
 
-    message = {"role": "assistant", "content": said or None, "tool_calls": [_chat_call(call) for call in parsed]}
-    body = {"choices": [{"message": message, "finish_reason": word}], "usage": {"completion_tokens": output_tokens}}
+    body = {
+        "choices": [{"message": _chat_message(parsed, text, attempts), "finish_reason": word}],
+        "usage": {"completion_tokens": output_tokens},
+    }
     response = normalize(
         body, request=_TEXT_IS_READ_HERE, format="openai-chat", max_tokens=max_tokens, stop_reasons=stop_reasons
     )
     delivered = response.calls[: len(parsed)]
 
-    closing_tag = _closing_tag_left_out(response, stop_string)
-    lost = _compare(delivered, attempts, closing_tag)
+    ending = _Ending(None, _NEVER_CLOSED if response.stop == "end" and is_finished(text) else "")
+    if delivered and attempts and attempts[-1].lacks and _has_stopped_normally(response):
+        is_counted = output_tokens is not None and max_tokens is not None
+        if stop_string is not None:
+            ending.stop_tag = stop_string.strip()
+        elif _USUAL_STOP_STRING not in text and (is_counted or not _has_room_for_more(delivered[-1], tools())):
+            ending.stop_tag = _USUAL_STOP_STRING
+
+    written = [_read(draft, is_draft=True) for draft in drafts] + [_read(one, is_draft=False) for one in attempts]
+    lost = _compare(delivered, written, ending)
     for call, source in zip(delivered, parsed, strict=True):
-        _take_status(call, _field(source, "status"))
+        _take_status(call, _field(source, "status"), ending)
         if call.trailing and call.args is not None and _may_be_cut(response, stop_string):
             _refuse(call, "")
     # After an abort, markup shows only where the engine broke off, which is no fault of the model's.
@@ -112,6 +142,13 @@ def read_parsed_turn(
 
 def _field(source: object, name: str, default: object = None) -> Any:
     return source.get(name, default) if isinstance(source, Mapping) else getattr(source, name, default)
+
+
+def _chat_message(calls: list[ParsedCall], text: str, attempts: list[Attempt]) -> Document:
+    """The text is left out where its calls cannot be found in it, since a reply would hold them twice."""
+    prose = read_prose(text if attempts or not calls else "", attempts[0] if attempts else None)
+    message = {"role": "assistant", "content": prose.said or None, "tool_calls": [_chat_call(call) for call in calls]}
+    return message | {"reasoning_content": prose.thought} if prose.thought else message
 
 
 def _chat_call(call: object) -> Document:
@@ -150,27 +187,15 @@ def _read_finish_reason(stop: object) -> tuple[str | None, str | None]:
     raise ResponseError("`stop` must be the engine's finish reason: a word, or a mapping with the word under `type`.")
 
 
-def _attempts_in(text: str, parsed_calls: int) -> list[Attempt]:
-    attempts = find_attempts(text)
-    if len(attempts) < parsed_calls:
-        # This parser takes calls out of code or reasoning too.
-        return max(attempts, find_attempts(text, everywhere=True), key=len)
-    return attempts
+def _has_stopped_normally(response: Response) -> bool:
+    """Some trainers claim a stop for tool use whenever a call parses, even at the token limit."""
+    return response.stop == "end" and (response.raw_stop or "").lower() not in TOOL_USE_WORDS
 
 
-def _said(text: str, attempts: list[Attempt], *, has_calls: bool) -> str:
-    """The text without its calls, which a reply would otherwise hold twice."""
-    if attempts:
-        return text_before(text, attempts[0])
-    return "" if has_calls else text
-
-
-def _closing_tag_left_out(response: Response, stop_string: str | None) -> str | None:
-    """The tag that the engine may have taken off the end of the text, since it was a stop string."""
-    # Some trainers claim a stop for tool use whenever a call parses, even at the token limit.
-    if response.stop != "end" or (response.raw_stop or "").lower() in TOOL_USE_WORDS:
-        return None
-    return "</tool_call>" if stop_string is None else stop_string.strip()
+def _has_room_for_more(call: Call, tools: Toolset | None) -> bool:
+    """Whether the tool is known to take an argument that the call does not have, which a hidden cut may have taken."""
+    tool = tools.get(call.name) if tools else None
+    return bool(tool and tool.schema and tool.schema.arguments.keys() - (call.args or {}).keys())
 
 
 def _may_be_cut(response: Response, stop_string: str | None) -> bool:
@@ -180,9 +205,9 @@ def _may_be_cut(response: Response, stop_string: str | None) -> bool:
     return response.stop == "unknown"
 
 
-def _take_status(call: Call, status: object) -> None:
+def _take_status(call: Call, status: object, ending: _Ending) -> None:
     if status == "unclosed_block":
-        _refuse(call, "")
+        _refuse(call, ending.problem)
     elif status not in _WHOLE_STATUSES and call.syntax != "truncated":
         _refuse(call, "the call does not have the form that was asked for")
 
@@ -192,10 +217,9 @@ def _refuse(call: Call, problem: str) -> None:
     call.args, call.syntax, call.problem = None, "malformed" if problem else "truncated", problem
 
 
-def _compare(calls: list[Call], attempts: list[Attempt], closing_tag: str | None) -> list[Attempt]:
-    """Mark each call with what its markup shows, and return the attempts from which no call came."""
-    written = [_Written(attempt, _readings(attempt), set(map(_bare, attempt.values))) for attempt in attempts]
-    lost: list[Attempt] = []
+def _compare(calls: list[Call], written: list[_Written], ending: _Ending) -> list[Attempt]:
+    """Mark each call with what its markup shows, and return the attempts from which no call came, less the drafts."""
+    unpaired: list[_Written] = []
     position = 0
     is_in_step = True
     for index, call in enumerate(calls):
@@ -208,33 +232,44 @@ def _compare(calls: list[Call], attempts: list[Attempt], closing_tag: str | None
                 _refuse(call, "the call stands inside another")
             continue
         passed_over = _choose(call, candidates)
-        lost += attempts[position : position + passed_over]
+        unpaired += candidates[:passed_over]
         position += passed_over + 1
-        _mark(call, candidates[passed_over], closing_tag)
+        # Only the last attempt can have been cut. The model went on from any other.
+        _mark(call, candidates[passed_over], ending if position == len(written) else _Ending(None, _NEVER_CLOSED))
         is_in_step = is_in_step and call.args is not None
-    return lost + attempts[position:]
+    return [one.attempt for one in unpaired + written[position:] if not one.is_draft]
 
 
 def _choose(call: Call, candidates: Sequence[_Written]) -> int:
     """Which attempt a call came from. In doubt it is one that was cut, so that a stump never passes for its twin."""
-    namesakes = [index for index, written in enumerate(candidates) if written.attempt.name in (call.name, "")]
-    for index in namesakes:
-        if candidates[index].attempt.closed and _agrees(call, candidates[index]):
-            return index
-    for index in namesakes:
-        if not candidates[index].attempt.closed and candidates[index].attempt.name:
-            return index
-    return namesakes[0] if namesakes else 0
+    if len(candidates) == 1:
+        return 0
+
+    def likelihood(index: int) -> tuple[bool, ...]:
+        written = candidates[index]
+        attempt = written.attempt
+        is_namesake = attempt.name in (call.name, "")
+        agrees = is_namesake and attempt.closed and _agrees(call, written)
+        is_stump = is_namesake and not attempt.closed and attempt.name != ""
+        return agrees, not written.is_draft, is_stump, is_namesake
+
+    return max(range(len(candidates)), key=likelihood)
 
 
-def _mark(call: Call, written: _Written, closing_tag: str | None) -> None:
+def _mark(call: Call, written: _Written, ending: _Ending) -> None:
     attempt = written.attempt
-    if not attempt.closed and attempt.lacks != closing_tag:
-        _refuse(call, "")
+    if written.is_draft:
+        _refuse(call, "the call stands inside your reasoning")
+    elif not attempt.closed and attempt.lacks != ending.stop_tag:
+        _refuse(call, ending.problem)
     elif _agrees(call, written):
         call.trailing = False
     elif call.args is not None and _is_misread(call.args, attempt):
         _refuse(call, "the call was not parsed as it was written")
+
+
+def _read(attempt: Attempt, *, is_draft: bool) -> _Written:
+    return _Written(attempt, _readings(attempt), set(map(_bare, attempt.values)), is_draft)
 
 
 def _readings(attempt: Attempt) -> list[dict[str, Any]]:
@@ -259,7 +294,8 @@ def _agrees(call: Call, written: _Written) -> bool:
         has_arguments = bool(attempt.body[1:-1].strip())
         return has_arguments == bool(call.args) and not attempt.holds_closing_tag
     strings = [value for value in call.args.values() if isinstance(value, str)]
-    return len(call.args) == len(attempt.values) and all(_bare(string) in written.values for string in strings)
+    has_each_string = all(_bare(string) in written.values for string in strings)
+    return len(call.args) == len(attempt.values) and has_each_string and not _makes_up_false(call.args, attempt)
 
 
 def _bare(value: str) -> str:
@@ -269,4 +305,12 @@ def _bare(value: str) -> str:
 
 def _is_misread(args: dict[str, Any], attempt: Attempt) -> bool:
     """Whether a parser that disagrees with the markup lost something. Otherwise it only converted a value."""
-    return not args or len(args) < len(attempt.values) or attempt.holds_closing_tag
+    return not args or len(args) < len(attempt.values) or attempt.holds_closing_tag or _makes_up_false(args, attempt)
+
+
+def _makes_up_false(args: dict[str, Any], attempt: Attempt) -> bool:
+    """verl reads any word but `true` as false, so that `dry_run` would be off where the model wrote `yes`."""
+    falses = sum(value is False for value in args.values())
+    if not falses or attempt.notation != "tags":
+        return False
+    return falses > sum(_bare(value).lower() in _WORDS_FOR_FALSE for value in attempt.values)
