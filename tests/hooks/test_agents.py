@@ -138,6 +138,15 @@ def test_execute_leaves_the_hosts_own_permissions_in_force(session):
     assert (made, "touch fine.made" in told) == ([], True)
 
 
+def test_an_ask_that_claude_code_refuses_stops_counting(session):
+    limit = {"id": "limit", "when": "rollout.calls.Bash >= 2", "action": "reject"}
+    # The pause lets the refusal reach the transcript.
+    made, _ = session(
+        "claude-code", {"rules": [rule("ask", "ask"), limit]}, ["touch ask.made", "sleep 1", "touch b.made"]
+    )
+    assert made == ["b"]
+
+
 def test_cd_does_not_move_the_policy(session):
     made, _ = session("claude-code", None, ["mkdir sub && cd sub", "touch fine.made"])
     assert made == ["fine"]

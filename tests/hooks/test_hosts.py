@@ -92,7 +92,7 @@ BLOCKS = [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]
         ("claude", "Read", {"type": "text", "file": {"filePath": "a", "content": "one\ntwo"}}, "<one\ntwo>"),
         ("claude", "Glob", {"filenames": ["one", "two"], "durationMs": 3}, "<one\ntwo>"),
         ("claude", "mcp__s__find", BLOCKS, "<one\ntwo>"),
-        ("codex", "Bash", "one\ntwo\n", "<one\ntwo>"),
+        ("codex", "Bash", "no transcript gives its exit status\n", "nothing"),
         ("codex", "mcp__s__find", {"content": BLOCKS, "isError": False}, "<one\ntwo>"),
         ("codex", "mcp__s__find", {"content": BLOCKS, "isError": True}, "nothing"),
         ("gemini", "run_shell_command", shell_report("one\ntwo"), "<one\ntwo>"),
@@ -121,6 +121,32 @@ def test_a_codex_command_succeeds_only_if_its_transcript_says_so(hook, write, id
     after = {"hook_event_name": "PostToolUse", "tool_response": "ok\n", "transcript_path": transcript}
     hook("codex", "Bash", tool_use_id="a", **after)
     assert denial(hook("codex", "Show")) == remembered
+
+
+@pytest.mark.parametrize("tool", ["Deploy", "Pay"])
+@pytest.mark.parametrize(
+    ("marks", "counts"),
+    [
+        ({"permissionDecision": {"decision": "reject", "source": "user_reject"}}, False),
+        ({"toolDenialBeforeRun": True}, False),
+        ({"toolCallEnded": "stopped_during_run"}, True),
+    ],
+)
+def test_a_call_that_was_refused_in_claude_code_stops_counting(hook, write, tool, marks, counts):
+    result = {"type": "tool_result", "content": "No.", "is_error": True, "tool_use_id": "a"}
+    entry = {"message": {"role": "user", "content": [result]}, "toolDenialKind": "user-rejected"} | marks
+    transcript = os.path.abspath(write("t.jsonl", json.dumps(entry) + "\n"))
+    hook("claude", tool, tool_use_id="a")
+    answers = [hook("claude", "Pay", transcript_path=transcript) for _ in range(3)]
+    assert [answer is None for answer in answers] == [True, not counts, False]
+
+
+def test_a_refusal_does_not_uncount_a_later_call_with_the_same_id(hook, write):
+    refusal = {"message": {"content": [{"tool_use_id": "a"}]}, "toolDenialKind": "x", "toolDenialBeforeRun": True}
+    lines = refusal, {"message": {"content": [{"type": "tool_use", "id": "a"}]}}
+    transcript = os.path.abspath(write("t.jsonl", "\n".join(map(json.dumps, lines))))
+    hook("claude", "Pay", tool_use_id="a")
+    assert [hook("claude", "Pay", transcript_path=transcript) is None for _ in range(2)] == [True, False]
 
 
 def test_a_codex_call_cannot_choose_the_workspace_and_a_subfolder_finds_the_policy(hook, write, tmp_path, monkeypatch):

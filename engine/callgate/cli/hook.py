@@ -22,6 +22,7 @@ from callgate.hooks.events import read_event
 from callgate.hooks.gates import Gates
 from callgate.hooks.handover import BLOCK, TIMEOUT_SECONDS
 from callgate.policy import load_documents
+from callgate.reloading import load_whole
 from callgate.store import default_path
 
 _GATES = Gates()
@@ -33,9 +34,16 @@ def hook(
     log: LogFolder = None,
     store: StorePlace = None,
     name: GateName = None,
-    state: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the store in this folder.")] = None,
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="Short for --store DIR/store.db.")] = None,
     timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, max=3600, help="Block the call if deciding takes longer.")
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            min=0,
+            max=3600,
+            help="Block the call if deciding takes longer. "
+            "Keep it below the host's own timeout, after which the host runs the call.",
+        ),
     ] = TIMEOUT_SECONDS,
 ) -> None:
     """Decide a tool call of Claude Code, Codex or Gemini CLI, as its hook.
@@ -50,7 +58,7 @@ def hook(
         # A hook may start wherever the agent last went with `cd`, which must move neither the policy nor the workspace.
         project = host.project()
         stack.enter_context(chdir(project or os.curdir))
-        documents = load_documents(policy)
+        documents = load_whole(lambda: load_documents(policy))
         toolset = None if tools is None else read_tools(tools)
         address = store or (state / default_path().name if state else default_path())
         gate = stack.enter_context(_GATES.use(documents, toolset, log, address, name))

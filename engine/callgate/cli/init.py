@@ -51,7 +51,10 @@ def init(
         typer.Option(metavar="FILE", help="The hook's policy. [default: policy.yaml beside the settings]"),
     ] = None,
 ) -> None:
-    """Write a commented starter policy for your tools, or set up a coding agent's hook."""
+    """Write a commented starter policy for your tools, or set up a coding agent's hook.
+
+    A starter's risks and inspectors are guessed from names, so read the file.
+    """
     if host is not None and tools is None and output is None and not force:
         _add_hook(_host_named(host), policy)
     elif tools is not None and host is None and policy is None:

@@ -1,18 +1,19 @@
 """Putting an event to its session's rollout, and saying the decision in the host's words."""
 
 import json
-import os
 from contextlib import suppress
 from hashlib import sha256
 
 from callgate.hooks.host import Answer, Event, Host
+from callgate.ids import new_id
 from callgate.rollout import Rollout
 
 
 def decide(rollout: Rollout, host: Host, event: Event) -> Answer | None:
     """Decide a call that is about to run. None means no objection."""
+    _uncount_refused(rollout, host, event)
     context = {key: getattr(event, key) or "" for key in ("cwd", "permission_mode", "agent_type")}
-    id = event.tool_use_id if host.has_call_ids else f"{_digest(event)}-{os.urandom(6).hex()}"
+    id = event.tool_use_id if host.has_call_ids else f"{_digest(event)}-{new_id()}"
     decision = rollout.decide_call(event.tool_name, event.tool_input, id=id, context=context)
 
     # Codex ignores a denial that gives no reason.
@@ -42,6 +43,17 @@ def record(rollout: Rollout, host: Host, event: Event) -> None:
         with suppress(ValueError):  # A repeated event may have been first.
             rollout.approve(decision.id, by=host.title)
     rollout.record(id, host.result(event))
+
+
+def _uncount_refused(rollout: Rollout, host: Host, event: Event) -> None:
+    reason = f"It was refused in {host.title}."
+    for id in host.refused(event):
+        decision = rollout.decision(id)
+        if decision and decision.action == "execute":
+            rollout.withdraw(decision.id, by=host.title, reason=reason)
+        elif decision and decision.action == "ask":
+            with suppress(ValueError):  # A call beside this one may have been first.
+                rollout.deny(decision.id, by=host.title, reason=reason)
 
 
 def _latest_equal_call(rollout: Rollout, event: Event) -> str | None:

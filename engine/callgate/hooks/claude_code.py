@@ -1,10 +1,13 @@
 """Claude Code's hook protocol."""
 
 import os
+from collections.abc import Iterator
 
 from callgate.hooks.host import Answer, Event, Host
+from callgate.hooks.transcripts import entries_with
 
 _FAILED = "PostToolUseFailure"
+_RECENT_BYTES = 1 << 18
 
 
 def permission(decision: str, reason: str) -> Answer:
@@ -35,6 +38,28 @@ def _result(event: Event) -> object:
     return event.tool_response
 
 
+def _refused(event: Event) -> Iterator[str]:
+    """No event follows a call that the user refuses. One that they interrupt has run, and is marked otherwise."""
+    path = event.transcript_path
+    if path and event.agent_id:
+        path = f"{path.removesuffix('.jsonl')}/subagents/agent-{event.agent_id}.jsonl"
+    for entry in entries_with(path, "toolDenialKind", last_bytes=_RECENT_BYTES):
+        match entry:
+            case {"message": {"content": [{"tool_use_id": str(id)}]}} if _last_call_never_ran(path, id):
+                yield id
+
+
+def _last_call_never_ran(path: str | None, id: str) -> bool:
+    """A server may reuse an id, so only the latest message with this one counts."""
+    for entry in entries_with(path, id, last_bytes=_RECENT_BYTES):
+        match entry:
+            case {"permissionDecision": {"decision": "reject"}} | {"toolDenialBeforeRun": True}:
+                return True
+            case {"message": _}:
+                break
+    return False
+
+
 HOST = Host(
     name="claude-code",
     title="Claude Code",
@@ -45,6 +70,7 @@ HOST = Host(
     after=("PostToolUse", _FAILED),
     project=lambda: os.environ.get("CLAUDE_PROJECT_DIR"),
     result=_result,
+    refused=_refused,
     reject=lambda message: permission("deny", message),
     ask=lambda question: permission("ask", question),
     stop=_stop,

@@ -1,13 +1,10 @@
 """Codex's hook protocol. It has the layout of Claude Code's, but runs the call on any answer but a plain denial."""
 
-import json
-import mmap
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from callgate.hooks.claude_code import permission
 from callgate.hooks.host import Event, Host
+from callgate.hooks.transcripts import entries_with
 
 _SETTINGS = ".codex/hooks.json"
 
@@ -27,29 +24,16 @@ def _result(event: Event) -> object:
     if event.tool_name != "Bash" or not isinstance(event.tool_response, str):
         return event.tool_response
     output = event.tool_response.rstrip("\n")
-    return RuntimeError(output) if _command_failed(event) else output
+    return output if _command_succeeded(event) else RuntimeError(output)
 
 
-def _command_failed(event: Event) -> bool:
-    """Only the transcript has the exit status. If there is one, it must show that the command went well."""
-    with suppress(OSError, ValueError):
-        for line in _lines_with(event.transcript_path or "", json.dumps(event.tool_use_id).encode()):
-            with suppress(ValueError):
-                match json.loads(line):
-                    case {"payload": {"item": {"id": event.tool_use_id, "exit_code": status}}}:
-                        return bool(status != 0)
-        return True
+def _command_succeeded(event: Event) -> bool:
+    """Only the transcript has the exit status. Without one, failed tests must not pass for a success."""
+    for entry in entries_with(event.transcript_path, event.tool_use_id):
+        match entry:
+            case {"payload": {"item": {"id": event.tool_use_id, "exit_code": status}}}:
+                return bool(status == 0)
     return False
-
-
-def _lines_with(path: str, text: bytes) -> Iterator[bytes]:
-    """The last first, since a transcript grows to many megabytes."""
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        start = len(content)
-        while (found := content.rfind(text, 0, start)) >= 0:
-            start = content.rfind(b"\n", 0, found) + 1
-            content.seek(start)
-            yield content.readline()
 
 
 HOST = Host(

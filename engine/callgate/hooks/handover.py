@@ -4,6 +4,9 @@ This is all that runs for most tool calls, so it imports only what is built into
 
 The resident process speaks first, and only then is it sent the request. Until then the call can be judged here instead.
 Afterwards it may have been counted, so it is never judged a second time: if no answer comes, it is blocked.
+
+There is one resident process for each user and installation. A call is judged without it on Windows, when OpenTelemetry
+is set up, when others can enter its socket's folder, and when it is not ready within a quarter of `--timeout`.
 """
 
 import _socket

@@ -1,6 +1,6 @@
 """What the hook needs to know of a host, and the event that all hosts' events are read into."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -20,6 +20,7 @@ class Event(msgspec.Struct):
     tool_use_id: str | None = None
     cwd: str | None = None
     permission_mode: str | None = None
+    agent_id: str | None = None
     agent_type: str | None = None
     transcript_path: str | None = None
     tool_response: Any = None
@@ -47,6 +48,8 @@ class Host:
     """The project's folder, if the hook's own folder or environment shows it."""
     result: Callable[[Event], object]
     """What the tool gave, without the host's wrapping. A failure is an exception."""
+    refused: Callable[[Event], Iterable[str]] = lambda event: ()
+    """The ids of recent calls that the host or its user kept from running, if the host keeps a record of that."""
     reject: Callable[[str], Answer]
     """Takes the message for the model."""
     ask: Callable[[str], Answer] | None
