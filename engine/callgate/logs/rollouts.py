@@ -5,9 +5,8 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import attrgetter
-from typing import NamedTuple
 
 import msgspec
 
@@ -34,7 +33,7 @@ class _Head(msgspec.Struct, gc=False):
     step: int = 0
 
 
-class _Row(NamedTuple):
+class _Row(msgspec.Struct, gc=False):
     rollout: str
     step: int
     address: int
@@ -113,15 +112,14 @@ class LogReader:
 
     def _steps(self, rows: Iterator[_Row]) -> Iterator[list[AnyRecord]]:
         for _, step in groupby(rows, attrgetter("step")):
-            records = []
-            # A file that was copied in twice counts once.
-            for line, address in {row.line: row.address for row in step}.items():
+            records: dict[bytes, AnyRecord] = {}  # By line, so that a file that was copied in twice counts once.
+            for row in step:
                 try:
-                    records.append(_decode(line))
+                    records[row.line] = _decode(row.line)
                 except (ValueError, RecursionError):
-                    self._skipped[self._files.path_at(address), "unreadable"] += 1
+                    self._skipped[self._files.path_at(row.address), "unreadable"] += 1
             if records:
-                yield records
+                yield list(records.values())
 
     def _error(self, message: str) -> LogError:
         return LogError(" ".join([message, *map(str, self.left_out[:3])]))
@@ -137,7 +135,7 @@ def _size_of(paths: list[str]) -> int:
 
 def _reporting(rows: sqlite3.Cursor, report: Progress, total: int) -> Iterator[_Row]:
     done = 0
-    while batch := list(map(_Row._make, rows.fetchmany(256))):
+    while batch := list(starmap(_Row, rows.fetchmany(256))):
         yield from batch
         done += sum(len(row.line) for row in batch)
         report("replaying", done, total)

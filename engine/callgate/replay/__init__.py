@@ -8,7 +8,7 @@ from callgate.logs import LeftOut, LogError, LogReader, Progress
 from callgate.policy import PolicySource
 from callgate.replay.gates import Gates
 from callgate.replay.outcome import Outcome
-from callgate.replay.rerun import Rerun
+from callgate.replay.rollout import RolloutReplay
 
 __all__ = ["LeftOut", "LogError", "Outcome", "Replay"]
 
@@ -49,10 +49,10 @@ class Replay:
     def __iter__(self) -> Iterator[Outcome]:
         totals = self.totals = Counter(rollouts=0, stopped_before=0, stopped_now=0)
         for steps in self._reader.rollouts(self._progress):
-            rerun = Rerun(self._gates)
+            rollout = RolloutReplay(self._gates)
             for records in steps:
-                yield from rerun.step(records)
+                yield from rollout.step(records)
             totals["rollouts"] += 1
-            totals["stopped_before"] += rerun.stopped_before
-            totals["stopped_now"] += rerun.stopped_now
+            totals["stopped_before"] += rollout.stopped_before
+            totals["stopped_now"] += rollout.stopped_now
         totals["unreadable_lines"] = sum(entry.lines for entry in self.left_out)

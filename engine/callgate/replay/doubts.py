@@ -14,19 +14,21 @@ _ARGUMENT = re.compile(r"args\.([^.\[]+)")
 
 
 class Doubts:
+    """Follows one rollout. `needs` tells what the new policy reads for a tool and its namespace."""
+
     def __init__(self, needs: Callable[[str, str | None], Needs]) -> None:
         self.turn_lacks: str | None = None
         """What the log lacks for the whole turn in hand."""
         self._needs = needs
-        self._adrift: str | None = None
-        self._lost_values = False
+        self._state_doubt: str | None = None
+        self._has_lost_values = False
         self._changed: Unknown = {}
         self._hidden: dict[str, Unknown] = {}
         """By the name of the memory."""
 
-    def set_adrift(self, reason: str) -> None:
-        """From here on, the replayed state may not be the true one."""
-        self._adrift = self._adrift or reason
+    def doubt_state(self, reason: str) -> None:
+        """From here on, the replayed state may not be the true one. The first reason stands."""
+        self._state_doubt = self._state_doubt or reason
 
     def note_result(self, record: Result, changed: Unknown) -> None:
         """Take in a result. `changed` is what the new policy would have made otherwise of it."""
@@ -37,29 +39,31 @@ class Doubts:
 
     def mark(self, outcomes: list[Outcome], policy_digest: str) -> None:
         """Set `doubt` on the outcomes of one turn."""
-        unknown = {path: why for part in (*self._hidden.values(), self._changed) for path, why in part.items()}
+        unknown: Unknown = {}
+        for part in *self._hidden.values(), self._changed:
+            unknown |= part
         for outcome in outcomes:
             record, differs = outcome.logged, outcome.action != outcome.logged.action
             needs, lost = self._needs(record.tool, record.namespace), _lost(record)
-            self._lost_values |= bool(lost)
+            self._has_lost_values |= bool(lost)
             doubt = self.turn_lacks or _unlogged(outcome, needs, lost) or _unknown_state(needs, unknown)
-            doubt = doubt or (self._adrift if needs.history else None)
+            doubt = doubt or (self._state_doubt if needs.state else None)
             if differs and not doubt:
                 doubt = self._other_cause(outcome, needs, lost, policy_digest)
             if doubt and (differs or needs.counts([*lost, *unknown, "response.text"])):
-                self.set_adrift("it depends on an earlier call that cannot be replayed exactly")
+                self.doubt_state("it depends on an earlier call that cannot be replayed exactly")
             outcome.doubt = doubt
-        for outcome in outcomes if self._adrift else ():
+        for outcome in outcomes:
             # A stop may come from any other call of the rollout.
-            if (outcome.action == "stop") != (outcome.logged.action == "stop"):
-                outcome.doubt = outcome.doubt or self._adrift
+            if self._state_doubt and (outcome.action == "stop") != (outcome.logged.action == "stop"):
+                outcome.doubt = outcome.doubt or self._state_doubt
 
     def _other_cause(self, outcome: Outcome, needs: Needs, lost: list[str], policy_digest: str) -> str | None:
         """What, besides the change of policy, could explain a flip."""
         rule = outcome.decision.rule
         if lost and _SCHEMA_RULE in (rule, outcome.logged.rule):
             return "its schema checks an argument that was masked or capped"
-        if self._lost_values and rule in needs.repeat_rules:
+        if self._has_lost_values and rule in needs.repeat_rules:
             return "masked or capped arguments make different calls look like repeats"
         if outcome.logged.policy == policy_digest and rule != STOPPED:
             return "the same policy decides otherwise here: compare the working directory, symlinks and release"
@@ -81,7 +85,7 @@ def _unlogged(outcome: Outcome, needs: Needs, lost: list[str]) -> str | None:
 
 
 def _unknown_state(needs: Needs, unknown: Unknown) -> str | None:
-    if path := needs.first_read(unknown):
+    if unknown and (path := needs.first_read(unknown)):
         return f"the policy reads `{path}`, which {unknown[path]}"
     if needs.shared_counter:
         return f"the policy reads `{needs.shared_counter}`, which is shared, and rollouts are replayed one by one"
@@ -89,6 +93,7 @@ def _unknown_state(needs: Needs, unknown: Unknown) -> str | None:
 
 
 def _lost(record: Decided) -> list[str]:
+    """The paths of the values that rules saw, and that the record holds only masked or capped."""
     if not record.masked and not record.capped:
         return []
     # Rules see no labels, and never saw the arguments of a cut call.

@@ -7,6 +7,8 @@ from callgate.policy.variables import INSPECTED, reads_state
 
 
 class Needs:
+    """What the enforced rules, the counters and the inspectors of `policy` read for one tool."""
+
     def __init__(self, policy: Policy, tool: str, namespace: str | None) -> None:
         plan = policy.plans(None).get(tool, namespace)
         rules = [rule for rule in (*plan.first.rules, *plan.second.rules) if not rule.shadow]
@@ -23,13 +25,15 @@ class Needs:
         self.response_text = self.first_read(["response.text"]) is not None
         shared = [f"rollout.counters.{name}" for name, counter in plan.view.counters.items() if counter.shared]
         self.shared_counter = self.first_read(shared)
-        self.history = any(map(reads_state, reads))
+        self.state = any(map(reads_state, reads))
         self.repeat_rules = {rule.id for rule in rules if ("call", "repeats") in rule.condition.reads}
 
     def first_read(self, lost: Iterable[str]) -> str | None:
+        """The first of the `lost` paths that is read, whole or in part."""
         return _first_overlap(lost, self._paths)
 
     def counts(self, lost: Iterable[str]) -> bool:
+        """Whether a counter reads any of the `lost` paths."""
         return _first_overlap(lost, self._counted) is not None
 
 

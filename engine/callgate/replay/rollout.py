@@ -1,7 +1,5 @@
 """One logged rollout, decided again step by step."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -16,41 +14,53 @@ from callgate.replay.outcome import Outcome
 from callgate.rollout import Rollout, Verdict
 from callgate.rollout.bounded import keep_latest
 from callgate.rollout.state import MAX_OPEN
+from callgate.tools import Toolset
 from callgate.trace.record import Answered, Decided, Result, Turn
 
 _UNREADABLE = {"truncated": '{"', "malformed": "?", "lost": "?"}
 """Text with each kind of syntax that has no arguments. The text itself is never logged."""
 
 
-class Rerun:
+class _Replayed(msgspec.Struct):
+    """A logged decision, and the id of the new one for its call."""
+
+    logged: Decided
+    id: str
+
+
+class RolloutReplay:
+    """Give `step` the records of each of one rollout's steps, in order."""
+
     def __init__(self, gates: Gates) -> None:
         self.stopped_before = False
+        """Whether the logged rollout has stopped."""
         self._gates = gates
+        self._doubts = Doubts(gates.needs)
         self._rollout: Rollout | None = None
         self._setup: tuple[Gate, dict[str, Any] | None] | None = None
-        self._step = 0
-        self._new_ids: dict[str, str] = {}
-        """The replayed decision's id, by the logged decision's and by its call's."""
-        self._logged: dict[str, Decided] = {}
-        """The logged decision, by the replayed one's id."""
+        """The gate and the vars that `_rollout` was made with."""
+        self._tools: Toolset | None = None
+        self._time = 0.0
+        self._step = self._turns = 0
+        self._replayed: dict[str, _Replayed] = {}
+        """By the logged decision's id, and by its call's, which is all that an older release's result names."""
         self._open_turns: dict[str | None, Verdict] = {}
         """By conversation, the latest last."""
-        self._turns = 0
         self._edited: str | None = None
-        self._doubts = Doubts(gates.needs)
+        """The new decision whose call the next lone call is an edit of."""
 
     @property
     def stopped_now(self) -> bool:
+        """Whether the rollout has stopped under the new policy."""
         return self._rollout is not None and self._rollout.stopped
 
     def step(self, records: list[AnyRecord]) -> list[Outcome]:
-        # An ask that a stop swept away takes a step of its own, and the new policy makes its own stops.
-        swept = [record for record in records if isinstance(record, Answered) and record.action == "stop"]
-        events = list(_events([record for record in records if record not in swept] if swept else records))
+        """Do again what one step did, and return an outcome for each of its decisions."""
+        events = _events(records)
         if len(events) > 1:
-            self._doubts.set_adrift("its rollout was resumed twice from one snapshot")
-        elif records[0].step != self._step + 1 and not swept:
-            self._doubts.set_adrift("an earlier record of its rollout is missing")
+            self._doubts.doubt_state("its rollout was resumed twice from one snapshot")
+        elif records[0].step != self._step + 1 and not any(map(_is_ended_by_a_stop, records)):
+            self._doubts.doubt_state("an earlier record of its rollout is missing")
         self._step = records[0].step
 
         outcomes: list[Outcome] = []
@@ -81,13 +91,14 @@ class Rerun:
             self._open_turns.pop(turn.conversation, None)
             self._open_turns[turn.conversation] = verdict
             decisions = verdict.decisions
-        for record, decision in zip(logged, decisions, strict=True):
-            keep_latest(self._logged, decision.id, record, 2 * MAX_OPEN)
-            for id in record.id, record.call_id:
-                keep_latest(self._new_ids, id, decision.id, 4 * MAX_OPEN)
         self.stopped_before |= turn.stop_reason is not None
 
-        outcomes = [Outcome(record, new, new.action) for record, new in zip(logged, decisions, strict=True)]
+        outcomes = []
+        for record, decision in zip(logged, decisions, strict=True):
+            outcomes.append(Outcome(record, decision, decision.action))
+            replayed = _Replayed(record, decision.id)
+            for id in record.id, record.call_id:
+                keep_latest(self._replayed, id, replayed, 4 * MAX_OPEN)
         self._doubts.mark(outcomes, gate.policy.version.digest)
         for outcome in outcomes:
             if outcome.action == "ask" and outcome.logged.action == "execute":
@@ -115,20 +126,21 @@ class Rerun:
             except PolicyError:
                 self._rollout, self._setup = gate.rollout(state=state), None
                 self._doubts.turn_lacks = "the policy cannot use its rollout's `vars` as they were logged"
-        self._rollout.clock = partial(float, turn.time)
+            self._rollout.clock = lambda: self._time
+            self._tools = self._rollout.tools
+        self._time = turn.time
 
         tools = self._gates.tools(turn.tools, passed_but_lost(logged)) if turn.tools else None
-        if tools is not self._rollout.tools:
-            self._rollout.tools = tools
+        if tools is not self._tools:
+            self._rollout.tools = self._tools = tools
         if turn.tools and tools is None:
             self._doubts.turn_lacks = f"its tool list, tools/{turn.tools}.json, is missing or damaged"
         return self._rollout
 
     def _follow(self, record: Answered) -> None:
         """Do as the person or the host did."""
-        id = self._own_id(record)
-        if self._rollout:
-            self._rollout.clock = partial(float, record.time)
+        replayed = self._replayed.get(record.id)
+        id, self._time = replayed.id if replayed else "", record.time
         if self._rollout is None or record.withdrawn is None:
             self._answer(id, record.approved or record.action == "execute")
         elif record.withdrawn == "retracted":
@@ -144,34 +156,36 @@ class Rerun:
             self._turns -= 1
 
     def _record(self, record: Result) -> None:
-        id = self._own_id(record)
-        if self._rollout and (call := self._logged.get(id)):
+        if self._rollout and (replayed := self._replayed.get(record.id or record.call_id)):
+            call = replayed.logged
             self._doubts.note_result(record, self._gates.changed_results(call.policy, call.tool, call.namespace))
-            self._rollout.record_digest(id, record.digest, record.ok, _notes(record))
+            self._rollout.record_digest(replayed.id, record.digest, record.ok, _notes(record))
 
     def _answer(self, id: str, approved: bool) -> None:
         if self._rollout and (decision := self._rollout.decision(id)) and decision.action == "ask":
             (self._rollout.approve if approved else self._rollout.deny)(id)
 
-    def _own_id(self, record: Answered | Result) -> str:
-        return self._new_ids.get(record.id or record.call_id, "")
-
 
 def _notes(record: Result) -> list[Note]:
-    remembered = record.remembered or {}
-    return [Note(name, one.get("key"), one.get("value"), "value" not in one) for name, one in remembered.items()]
+    if not record.remembered:
+        return []
+    return [Note(name, one.get("key"), one.get("value"), "value" not in one) for name, one in record.remembered.items()]
 
 
-def _events(records: list[AnyRecord]) -> Iterator[list[AnyRecord]]:
+def _events(records: list[AnyRecord]) -> list[list[AnyRecord]]:
     """A step is one event, unless the rollout has branched. Only a turn's calls make an event together."""
-    event: list[AnyRecord] = []
+    events: list[list[AnyRecord]] = []
     for record in records:
-        if event and not (type(record) is Decided and record.position):
-            yield event
-            event = []
-        event.append(record)
-    if event:
-        yield event
+        if events and type(record) is Decided and record.position:
+            events[-1].append(record)
+        elif not _is_ended_by_a_stop(record):  # The new policy makes its own stops.
+            events.append([record])
+    return events
+
+
+def _is_ended_by_a_stop(record: AnyRecord) -> bool:
+    """Whether this is an ask that still waited when its rollout stopped. Such a record has a step of its own."""
+    return isinstance(record, Answered) and record.action == "stop"
 
 
 def _as_given(record: Decided) -> dict[str, Any] | str:
