@@ -7,7 +7,7 @@ POLICY = {"redact": ["card"], "rules": [{"id": "check", "action": "ask", "messag
 
 @pytest.fixture
 def rollout(store):
-    return Gate(POLICY, store=store).rollout("ticket-7")
+    return Gate(POLICY, store=store).rollout("ticket-7", labels={"card": "4111", "env": "ci"})
 
 
 def test_the_list_masks_secrets_says_so_and_keeps_text_from_the_terminal(command, store, rollout):
@@ -17,6 +17,7 @@ def test_the_list_masks_secrets_says_so_and_keeps_text_from_the_terminal(command
     assert not any(part in out for part in ("4111", "\x1b", "\x9b"))
     [listed] = command("asks", "--store", store, "--json").objects
     assert (listed["id"], listed["masked"]) == (ask.id, ["args.card", "message"])
+    assert listed["labels"] == {"card": "[masked]", "env": "ci"}
 
 
 def test_an_ask_is_answered_once(command, store, rollout):

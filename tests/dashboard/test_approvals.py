@@ -39,6 +39,12 @@ def test_an_answer_that_is_foreign_or_incomplete_changes_nothing(waiting, change
     assert rollout.decision(form["ask"]).action == "ask"
 
 
+def test_the_page_masks_the_labels_of_an_ask(tmp_path, store, site):
+    callgate.Gate({"default": "ask"}, store=store).rollout(labels={"api_key": "hunter2"}).decide_call("pay", {})
+    page = site(tmp_path / "log").get("/approvals").text
+    assert "api_key [masked]" in page and "hunter2" not in page
+
+
 def test_of_two_answers_at_once_one_stands_and_the_other_is_told(waiting):
     rollout, client, form = waiting
     forms = [form, form | {"answer": "deny", "by": "day-shift"}]

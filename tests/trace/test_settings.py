@@ -103,3 +103,10 @@ rules:
 def test_the_packs_are_saved_as_they_are():
     texts = [path.read_text() for path in (ROOT / "policies").glob("*.yaml")]
     assert texts and [mask_policy(text, secrets_named(frozenset())) for text in texts] == texts
+
+
+def test_a_message_that_quotes_a_secret_var_of_the_policy_is_masked(tmp_path):
+    rule = {"id": "wrong", "action": "reject", "message": "Expected ${vars.password}, for ${vars.user}."}
+    gate = Gate({"vars": {"password": "hunter2", "user": "deploy"}, "rules": [rule]}, log=tmp_path)
+    assert gate.decide_call("login", {}).message == "Expected hunter2, for deploy."
+    assert logged(tmp_path)[0]["message"] == "Expected [masked], for deploy."

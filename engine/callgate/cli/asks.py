@@ -16,7 +16,7 @@ from callgate.cli.output import complain, counted, say
 from callgate.model import StoreError
 from callgate.rollout.asks import Ask, answer, waiting
 from callgate.store import default_path, open_store
-from callgate.trace.display import mask_call
+from callgate.trace.display import mask_call, mask_labels
 
 
 def asks(
@@ -64,7 +64,7 @@ def _masked(ask: Ask) -> dict[str, Any]:
         "time": ask.time,
         "gate": ask.gate,
         "rollout": ask.rollout_id,
-        "labels": ask.labels,
+        "labels": mask_labels(ask.labels, ask.redact),
         "tool": ask.call.name,
         "namespace": ask.call.namespace,
         "call_id": ask.call.id,

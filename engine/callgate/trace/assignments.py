@@ -7,6 +7,7 @@ No way looks further than a fixed distance, except to read the value that it ret
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from callgate.trace import values
 from callgate.trace.secret_names import SHORT_NAMES, letters
@@ -20,12 +21,13 @@ _SAME_OBJECT = 400
 _LONGEST_ELEMENT = 8192
 
 _Q = r"""(?:\\{0,15}["'`])"""
-_LINE_START = r"(?:\A|\n)([ \t]*(?:- )?)"
+_QUOTES = ('"', "'", "`")
 _COLONS = ":："
 _SPACE = r"(?:[ \t]|\\\r?\n){1,80}+"
 _TYPE = r"""(?:[\w.&*?<>|\[\], ]|'static){1,80}?"""
 _PLAIN_TYPE = r"(?i:str|string|bytes|int|number|bool|boolean|any|secretstr)"
 
+_indentation = re.compile(r"[ \t]*(?:- )?").fullmatch
 _declared_type = re.compile(
     rf"[?!]? ?: ?{_TYPE}(?= =[ \n])|[?!]?: ?{_PLAIN_TYPE}(?==)"
     rf"| +(?:As )?(?:\[\]byte|{_PLAIN_TYPE})(?= *:?=)|\[\w{{0,20}}\]"
@@ -66,13 +68,36 @@ class Name:
         """The name as it is written."""
         return self.text[self.start : self.end]
 
+    @property
+    def quote(self) -> str | None:
+        """The quote just before the name, with the backslashes that escape it."""
+        found = self.text.endswith(_QUOTES, 0, self.start) and self.after(_Q)
+        return found[0] if found else None
+
+    @property
+    def indent(self) -> int | None:
+        """The name's column, if only spaces and the dash of a list stand before it on its line."""
+        nearby = max(self.start - _NEAR, 0)
+        line_start = self.text.rfind("\n", nearby, self.start) + 1
+        if (line_start or not nearby) and _indentation(self.text, line_start, self.start):
+            return self.start - line_start
+        return None
+
     def after(self, pattern: str) -> re.Match[str] | None:
         """The match of `pattern` that ends where the name starts, if there is one nearby."""
-        return re.compile(rf"(?:{pattern})\Z").search(self.text, max(self.start - _NEAR, 0), self.start)
+        return _at_the_end(pattern).search(self.text, max(self.start - _NEAR, 0), self.start)
 
     def before(self, pattern: str) -> re.Match[str] | None:
         """The match of `pattern` that starts where the name ends."""
-        return re.compile(pattern).match(self.text, self.end)
+        return _compiled(pattern).match(self.text, self.end)
+
+
+_compiled = cache(re.compile)  # Asking `re`'s own cache takes longer than most of these matches.
+
+
+@cache
+def _at_the_end(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{pattern})\Z")
 
 
 def value_of(name: Name) -> Span | None:
@@ -96,13 +121,13 @@ def _assigned(name: Name) -> Span | None:
     if heredoc := _heredoc(text, start):
         end = text.find(heredoc[1], heredoc.end())
         return Span(heredoc.end(), end if end >= 0 else len(text))
-    quote = None if operator["closed"] else name.after(_Q)
-    if quote and re.compile(rf"{re.escape(quote[0])}(?:[\s,;)\]}}]|\Z)").match(text, start):
+    quote = None if operator["closed"] else name.quote
+    if quote and re.compile(rf"{re.escape(quote)}(?:[\s,;)\]}}]|\Z)").match(text, start):
         return None  # `input("Password: ")`
     if string := values.string_at(text, start):
         return string
     if operator["gap"] or (operator["sign"][0] in _COLONS and not operator["closed"]):
-        return _spaced_value(name, start, quote[0] if quote else None)
+        return _spaced_value(name, start, quote)
     return _tight_value(name, start)
 
 
@@ -112,16 +137,16 @@ def _spaced_value(name: Name, start: int, quote: str | None) -> Span | None:
     `quote` opened a string just before the name, if one did and is still open.
     """
     text, plain_name = name.text, letters(name.word)
-    indent = name.after(_LINE_START)
-    may_be_prose = name.in_prose or (plain_name in SHORT_NAMES and not indent)
+    indent = name.indent
+    may_be_prose = name.in_prose or (plain_name in SHORT_NAMES and indent is None)
     if may_be_prose and not plain_name.endswith("authorization"):
         return None if _sentence(text, start) else Span(start, values.end_of_word(text, start))
     rest = values.past_brackets(text, start)
     if quote:  # `-H 'Authorization: ApiKey x'`
         end = text.find(quote, rest)
         return Span(start, end if end >= 0 else len(text))
-    if indent:
-        end = values.end_of_block(text, rest, len(indent[1]))
+    if indent is not None:
+        end = values.end_of_block(text, rest, indent)
         if end == start and (word := _lone_word(text, start)):  # As a prompt and its answer are copied.
             end = word.end()
         return Span(end - len(text[start:end].lstrip()), end)
@@ -133,10 +158,10 @@ def _tight_value(name: Name, start: int) -> Span:
     text = name.text
     rest = values.past_brackets(text, start)
     # `PASSWORD=x psql` is a command, and `db.password=two words` a line of a config file.
-    is_config = not name.word.isupper() and name.after(_LINE_START) and ("." in name.word or "\n" in text)
+    is_config = not name.word.isupper() and name.indent is not None and ("." in name.word or "\n" in text)
     if is_config:
         return Span(start, values.end_of_phrase(text, rest))
-    if option := name.after(rf"(?:-e |--env[ =]|Environment=|set |\n *- )({_Q})"):
+    if name.quote and (option := name.after(rf"(?:-e |--env[ =]|Environment=|set |\n *- )({_Q})")):
         end = text.find(option[1], rest)
         return Span(start, end if end >= 0 else len(text))
     return Span(start, values.end_of_word(text, rest))
@@ -233,7 +258,7 @@ def _after_a_space(name: Name) -> Span | None:
     is_a_word = letters(name.word) in SHORT_NAMES or name.in_prose
     if string := values.string_at(text, start):
         return string if is_set or not is_a_word else None
-    is_whole_line = not is_a_word and name.after(_LINE_START) and re.compile(r"\S{1,200}\r?\n").match(text, start)
+    is_whole_line = not is_a_word and name.indent is not None and re.compile(r"\S{1,200}\r?\n").match(text, start)
     if is_set or is_whole_line or _looks_secret(text, start):
         return Span(start, values.end_of_word(text, values.past_brackets(text, start)))
     return None

@@ -33,7 +33,8 @@ class RecordMasker:
             if decision.message or decision.error or decision.call.problem or private.reason:
                 # A copy that lacks nothing shows that its source holds no secret.
                 copied = [args, private.context, private.vars] if copier.masked or copier.capped else []
-                quotations = Quotations(secrets, secrets_in([*copied, private.memory], secrets))
+                found = secrets_in([*copied, private.memory], secrets)
+                quotations = Quotations(secrets, self._in_policy_vars | found)
                 self._add_messages(record, decision, private.reason, quotations)
         if copier.masked:
             record.masked = copier.masked + (record.masked or [])
@@ -68,6 +69,10 @@ class RecordMasker:
         record.problem = masked(decision.call.problem)
         if isinstance(record, Answered):
             record.reason = masked(reason)
+
+    @cached_property
+    def _in_policy_vars(self) -> dict[str, str]:
+        return secrets_in([self._policy.vars], self._secrets)
 
     @cached_property
     def _rule_texts(self) -> dict[str, str]:

@@ -34,6 +34,7 @@ _a_services_key = re.compile(
 """An environment variable such as `STRIPE_KEY`."""
 
 _LONGEST = 128
+_LONGEST_WRITTEN = 12 * _LONGEST  # A URL spells one letter in up to twelve characters.
 _ESCAPE = re.compile(r"\\+u([0-9a-fA-F]{4})")
 _BETWEEN_WORDS = r"[ _.\[-]{0,2}"
 
@@ -56,7 +57,7 @@ class SecretNames:
 
     def has_written(self, name: str) -> bool:
         """The same as `in`, for a name in text, where JSON or a URL may have escaped its letters."""
-        return unquote(_ESCAPE.sub(lambda match: chr(int(match[1], 16)), name)) in self
+        return _unescaped(name[-_LONGEST_WRITTEN:]) in self
 
     def pattern(self) -> str:
         """For RE2, without regard to case: the end of every such name, and of some that are not."""
@@ -77,6 +78,11 @@ class SecretNames:
             if last not in _QUALIFIERS and not last.isdigit():
                 break
         return False
+
+
+@lru_cache(maxsize=1024)
+def _unescaped(name: str) -> str:
+    return unquote(_ESCAPE.sub(lambda match: chr(int(match[1], 16)), name))
 
 
 def letters(name: str) -> str:

@@ -14,7 +14,8 @@ from callgate.trace.secret_names import SecretNames
 from callgate.trace.shapes import CURL_LOGIN, SHAPES
 from callgate.trace.values import Span
 
-_start_of_name = re.compile(r"(?:\\[nrt]|%[02-7][0-9A-Fa-f])?([\w.-]*)\Z").search
+_name_backwards = re.compile(r"[\w.-]*").match
+_escaped_gap = re.compile(r"\\[nrt]|%[02-7][0-9A-Fa-f]").match
 _OTHER_QUOTE = re.compile(r"&quot;|&#34;|%22|[“”]")
 _LABELS = ("name", "key", "Name", "Key", "NAME", "KEY", "header", "path", "type", "variable")
 _BOXES = ("selector", "element", "field", "label")
@@ -100,9 +101,7 @@ class Secrets:
         for start, end in _matches(self._name_pattern, text, 0):
             if furthest.start <= start < furthest.end:
                 continue  # It is masked already, and to read values within values would take quadratic time.
-            whole = _start_of_name(text, max(start - 64, 0), start)
-            assert whole
-            name = Name(text, whole.start(1), end, in_prose)
+            name = Name(text, _start_of_name(text, start), end, in_prose)
             if self.names.has_written(name.word) and (span := value_of(name)):
                 if span.end > furthest.end:
                     furthest = span
@@ -115,15 +114,25 @@ def secrets_named(redact: frozenset[str]) -> Secrets:
     return Secrets(redact)
 
 
+def _start_of_name(text: str, inside: int) -> int:
+    """Where the name starts that reaches to `inside`. An escape before it, such as `\\n` or `%20`, is left out."""
+    head = _name_backwards(text[max(inside - 64, 0) : inside][::-1])
+    assert head
+    start = inside - head.end()
+    gap = start and _escaped_gap(text, start - 1, inside)
+    return gap.end() if gap else start
+
+
 def _as_escaped_quote(match: re.Match[str]) -> str:
     """Backslashes make up the length, so that every place in the text stays where it was."""
     return '"'.rjust(len(match[0]), "\\")
 
 
 def _matches(pattern: str, text: str, start: int) -> Iterator[Span]:
-    for match in _compiled(pattern).finditer(text, start):
-        if match.lastindex:
-            yield Span(*match.span(match.lastindex))
+    # RE2 reads bytes, and turning their places into those of characters takes longer than the search.
+    for match in _compiled(pattern).finditer(text.encode() if text.isascii() else text, start):
+        if group := match.lastindex:
+            yield Span(*match.span(group))
 
 
 def _options() -> Any:
