@@ -3,7 +3,7 @@ from google.genai import types
 
 from callgate import Gate, PolicyError
 from callgate.tools import Toolset
-from tests.turns import actions, rule, turn
+from tests.turns import actions, moved, rule, turn
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 OPENAPI = {"type": "OBJECT", "properties": {"n": {"type": "INTEGER"}}, "required": ["n"]}
@@ -217,3 +217,37 @@ def test_geminis_types_may_be_numbers():
     declared = {"name": "f", "parameters": {"type": 6, "properties": {"count": {"type": 3}}}}
     gate = Gate(tools=[{"functionDeclarations": [declared]}])
     assert [gate.rollout().decide_call("f", {"count": count}).action for count in (1, "a")] == ["execute", "reject"]
+
+
+def paying(**bounds):
+    amount = {"type": "integer", **bounds}
+    return [{"name": "pay", "input_schema": {"type": "object", "properties": {"amount": amount}}}]
+
+
+@pytest.mark.parametrize(("amount", "told"), [(50, None), (500, "at most 100"), (1, "at least 10")])
+def test_a_call_must_fit_both_the_gates_schema_and_the_requests(amount, told):
+    gate = Gate(tools=paying(maximum=100))
+    [decision] = gate.decide(turn(("pay", {"amount": amount})), request={"tools": paying(minimum=10)}).decisions
+    assert decision.rule == (told and "schema_violation")
+    assert told is None or told in decision.message
+
+
+def test_the_gates_schema_still_holds_for_a_call_that_is_edited_after_a_snapshot():
+    gate = Gate(tools=paying(maximum=100))
+    rollout = gate.rollout()
+    rollout.decide(turn(("pay", {"amount": 50})), request={"tools": paying()})
+    assert moved(gate, rollout).claim("c0", "pay", {"amount": 500}).rule == "schema_violation"
+
+
+def test_one_request_is_completed_by_each_gates_own_tools():
+    body, request = turn(("pay", {"amount": 50})), {"tools": paying()}
+    gates = [Gate(tools=paying(maximum=most)) for most in (100, 10, 100)]
+    assert [bool(gate.decide(body, request=request).to_execute) for gate in gates] == [True, False, True]
+
+
+def test_a_part_of_a_schema_that_is_not_checked_is_reported_once(caplog):
+    tool = {"name": "odd\x1b", "input_schema": {"type": "object", "properties": {"a": {"$ref": "#/nothing"}}}}
+    for others in [], paying():
+        assert Gate(tools=[tool, *others]).decide_call("odd\x1b", {"a": 1}).action == "execute"
+    [record] = caplog.records
+    assert record.getMessage().endswith("of 'odd\\x1b', so it does not check them: 'properties.a.$ref'")

@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 MAX_STEPS = 1_000_000
 MAX_WORK = 1_000_000_000
+"""Enough to search 500 million characters in macros, to build 60 million, or to compare 4 million items."""
 
 SCAN = 2
 """Work for each character searched or compared."""

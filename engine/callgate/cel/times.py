@@ -50,7 +50,10 @@ class Timestamp:
 
     @classmethod
     def parse_local(cls, text: str, assumed: tzinfo) -> "Timestamp":
-        """A date, or a date and a time, in the assumed zone unless it gives its own."""
+        """A date, or a date and a time, in the assumed zone unless it gives its own.
+
+        An hour that a change of the clocks repeats or skips is read with the offset from before the change.
+        """
         if moment := cls._read(_ANY_TIME, text, assumed):
             return moment
         raise CelError(f"{quote(text)} is not a date such as `2030-01-31` or `2030-01-31T09:00:00`")

@@ -33,17 +33,24 @@ def check(
     policy: Annotated[str | None, typer.Option(metavar="FILE", help="A policy file, or the name of a pack.")] = None,
     tools: ToolsFile = None,
     stop_on: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Also stop on this stop value, rule or tag. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Also stop on these stop values, rules or tags. Repeat it, or use commas."),
     ] = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", min=1, help="The request's output limit.")] = None,
     context: Annotated[str, typer.Option(metavar="JSON", help="What rules read as `context`.")] = "{}",
-    explain: Annotated[bool, typer.Option("--explain", help="Show what each rule read, and its result.")] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show what each rule read, unmasked, and its result.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per decision.")] = False,
     log: LogFolder = None,
 ) -> int:
     """Decide the tool calls in recorded responses.
 
     The files, in order, are one rollout. Exits with 0 if every call executes, 1 if any does not, and 2 on bad input.
+
+    Responses hold no results, so each executed call is taken to have succeeded.
+    An ask is shown as one, and denied at the next turn.
+    A file may hold 256 MiB; above 32 MiB it must be JSON Lines of responses, or one stream.
     """
     names = [name.strip() for entry in stop_on or () for name in entry.split(",")]
     gate = Gate(policy, tools=None if tools is None else read_tools(tools), stop_on=names, log=log)

@@ -16,6 +16,7 @@ _RUN = re.compile(rb'(%b)(?![\s{"\\])%b%b(?:\1%b%b)++' % (_HEAD, _PIECE, _TAIL, 
 
 
 def folded(events: bytes) -> bytes:
+    """The same server-sent events, with each run of argument frames as one."""
     return _RUN.sub(_fold, events)
 
 

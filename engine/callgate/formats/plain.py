@@ -37,12 +37,13 @@ def text_of(value: object) -> str:
 
 
 def joined(pieces: list[str]) -> str:
-    """A server that counts in UTF-16 may send the halves of one character in two pieces."""
+    """Streamed text as a whole. A server that counts in UTF-16 may send the halves of one character in two pieces."""
     text = "".join(pieces)
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def encodable(text: str) -> str:
+    """The text with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

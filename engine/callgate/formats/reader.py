@@ -36,14 +36,15 @@ class Draft(msgspec.Struct, eq=False):
     value: object = None
     """Arguments that came parsed. Text goes before them."""
     contents_before: int = 0
+    """`Reader.contents` when the call last went on."""
     pieces: list[str] = []
     is_free_text: bool = False
-    fault: syntax.Arguments | None = None
+    fault: syntax.Parsed | None = None
     """Set when the stream itself shows that the arguments are cut or contradictory."""
     namespace: str | None = None
     is_replaced: bool = False
 
-    def read(self) -> tuple[str | None, syntax.Arguments]:
+    def read(self) -> tuple[str | None, syntax.Parsed]:
         """The arguments' text, if they came as text, and what they hold."""
         raw: str | None
         if self.is_free_text and self.value is None:
@@ -59,7 +60,10 @@ class Draft(msgspec.Struct, eq=False):
         return raw, self.fault or arguments
 
     def safe_args(self) -> Document:
-        """Read anew, since the tool may have changed `Call.args`."""
+        """The arguments for the reply, read anew since the tool may have changed `Call.args`.
+
+        Unreadable ones go back as `{}`, because several servers refuse every later request that holds broken JSON.
+        """
         _, (args, _, _) = self.read()
         return args or {}
 
@@ -69,6 +73,7 @@ class Draft(msgspec.Struct, eq=False):
         return kind == "strict"
 
     def safe_text(self, call: Call) -> str:
+        """`safe_args` as text, which is the model's own where that was whole."""
         if call.syntax in ("strict", "text") and call.raw is not None:
             return call.raw
         return "" if self.is_free_text else json_text(self.safe_args())
@@ -160,6 +165,7 @@ class Reader(msgspec.Struct, eq=False):
 
     @classmethod
     def legal_name(cls, name: str) -> str:
+        """A name that the provider accepts back, whatever the model wrote."""
         return cls.illegal_in_name.sub("_", name[: cls.longest_name]) or "unnamed"
 
     def begin(self) -> None:
@@ -170,6 +176,7 @@ class Reader(msgspec.Struct, eq=False):
             self.has_gap = True
 
     def start_call(self, id: object, name: object, source: Document, value: object = None) -> Draft:
+        """Add a call to the turn. `value` holds its arguments if they came parsed."""
         if len(self.drafts) == MAX_CALLS:
             raise ResponseError(TOO_MANY_CALLS)
         id, name = id if isinstance(id, str) else "", name if isinstance(name, str) else ""
@@ -214,6 +221,7 @@ class Reader(msgspec.Struct, eq=False):
             draft.fault = syntax.AT_STOP_STRING
 
     def saw(self, sign: Stop) -> None:
+        """Note a sign of how the response ended, other than a stop word."""
         if GRAVITY[sign] > GRAVITY[self.sign]:
             self.sign = sign
 

@@ -17,14 +17,14 @@ from callgate.formats.wrappers import unwrapped
 from callgate.model import Response, ResponseError, Stop
 from callgate.tools import SdkObject
 
-Source = Mapping[str, Any] | SdkObject | Iterable[Any] | Stream | Response | bytes | str
+Source = Mapping[str, Any] | SdkObject | Iterable[Any] | Stream | Reading | Response | bytes | str
 """A response as `normalize` takes it."""
 
 _UNKNOWN_REQUEST = Request()
 
 
 def normalize(
-    source: Source | Reading,
+    source: Source,
     *,
     request: RequestSource | None = None,
     max_tokens: int | None = None,

@@ -22,7 +22,7 @@ class Stream:
     __slots__ = ("_bytes", "_events", "_field_starts", "_size", "broken")
 
     def __init__(self) -> None:
-        self.broken = False
+        self.broken: bool = False
         """Whether the source of `watch` raised. The response then counts as interrupted."""
         self._bytes = bytearray()
         self._events: list[Document] = []
@@ -30,7 +30,10 @@ class Stream:
         self._size = 0
 
     def feed(self, event: object) -> None:
-        """Take an SDK's event, a dict, or the next bytes or text from the wire, split anywhere.
+        """Take the next part of the response.
+
+        Args:
+            event: An SDK's event, a dict, or the next bytes or text from the wire, split anywhere.
 
         Raises:
             ResponseError: The event is of another type, or the response has grown past 256 MiB.
@@ -61,6 +64,12 @@ class Stream:
     def watch(self, events: Iterable[Event] | AsyncIterable[Event]) -> Iterator[Event] | AsyncIterator[Event]:
         """Pass on the events of a sync or async iterable, feeding each. What it raises is raised here too.
 
+        Args:
+            events: An SDK's stream, or any iterable of what `feed` takes.
+
+        Returns:
+            An iterator of the same events, which is async if `events` is.
+
         Raises:
             ResponseError: This `Stream` was fed before, or `feed` refuses an event.
         """
@@ -87,7 +96,7 @@ class Stream:
             raise
 
     def documents(self) -> Iterator[Any]:
-        """What was fed so far."""
+        """Internal: the documents that were fed so far."""
         if self._size > MAX_RESPONSE_BYTES:
             raise ResponseError(TOO_LARGE)
         if self._events and self._bytes:

@@ -16,22 +16,22 @@ from callgate.model import Call, Syntax
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
 
-Arguments = tuple[dict[str, Any] | None, Syntax, str]
+Parsed = tuple[dict[str, Any] | None, Syntax, str]
 """`Call.args`, `Call.syntax` and `Call.problem`."""
 
-TRUNCATED: Arguments = None, "truncated", ""
-AT_STOP_STRING: Arguments = None, "truncated", "a stop sequence ended the response inside them"
-CONFLICTING: Arguments = None, "malformed", "their pieces contradict each other"
-_TOO_LARGE: Arguments = None, "malformed", "they are larger than the limit of 16 MiB"
-_TOO_DEEP: Arguments = None, "malformed", "they nest deeper than the limit of 100 levels"
-_NOT_AN_OBJECT: Arguments = None, "malformed", "they are not a JSON object"
-_NOT_JSON: Arguments = None, "malformed", "they are not valid JSON"
-_REPEATED_KEY: Arguments = None, "malformed", "a key is repeated"
-_BAD_NUMBER: Arguments = None, "malformed", "a number is not finite, or too large"
-_BAD_TEXT: Arguments = None, "malformed", "a string is not valid Unicode"
-_BAD_VALUE: Arguments = None, "malformed", "a key or a value is not JSON"
+TRUNCATED: Parsed = None, "truncated", ""
+AT_STOP_STRING: Parsed = None, "truncated", "a stop sequence ended the response inside them"
+CONFLICTING: Parsed = None, "malformed", "their pieces contradict each other"
+_TOO_LARGE: Parsed = None, "malformed", "they are larger than the limit of 16 MiB"
+_TOO_DEEP: Parsed = None, "malformed", "they nest deeper than the limit of 100 levels"
+_NOT_AN_OBJECT: Parsed = None, "malformed", "they are not a JSON object"
+_NOT_JSON: Parsed = None, "malformed", "they are not valid JSON"
+_REPEATED_KEY: Parsed = None, "malformed", "a key is repeated"
+_BAD_NUMBER: Parsed = None, "malformed", "a number is not finite, or too large"
+_BAD_TEXT: Parsed = None, "malformed", "a string is not valid Unicode"
+_BAD_VALUE: Parsed = None, "malformed", "a key or a value is not JSON"
 
-_BY_PARSER_ERROR: dict[str, Arguments] = {
+_BY_PARSER_ERROR: dict[str, Parsed] = {
     "EOF": TRUNCATED,
     "Detected duplicate key": _REPEATED_KEY,
     "recursion limit": _TOO_DEEP,
@@ -60,7 +60,7 @@ def lost_call(name: str, problem: str) -> Call:
     return Call(new_call_id(), name, None, None, "lost", problem=problem)
 
 
-def read_text(text: str) -> Arguments:
+def read_text(text: str) -> Parsed:
     """Arguments that should be the text of one JSON object."""
     if len(text) > MAX_BYTES:
         return _TOO_LARGE
@@ -84,7 +84,7 @@ def args_or_empty(text: str) -> dict[str, Any]:
     return args or {}
 
 
-def read_pieces(pieces: list[str]) -> tuple[str, Arguments]:
+def read_pieces(pieces: list[str]) -> tuple[str, Parsed]:
     """Arguments that were streamed, with their text. No piece is empty."""
     if len(pieces) > 1 and pieces[0] == "{}":
         pieces = pieces[1:]
@@ -100,7 +100,7 @@ def _are_resends(pieces: list[str]) -> bool:
     return "{" in pieces[-1] and all(later.startswith(earlier) for earlier, later in pairwise(pieces))
 
 
-def read_free_text(text: str) -> Arguments:
+def read_free_text(text: str) -> Parsed:
     """The input of a custom tool."""
     try:
         too_large = len(text) > MAX_BYTES or len(text.encode()) > MAX_BYTES
@@ -109,7 +109,7 @@ def read_free_text(text: str) -> Arguments:
     return _TOO_LARGE if too_large else ({"input": text}, "text", "")
 
 
-def read_value(value: object) -> Arguments:
+def read_value(value: object) -> Parsed:
     """Arguments that someone else parsed. They must survive a trip through JSON, which also gives the call a copy."""
     if type(value) is not dict:
         if value is None or (isinstance(value, str) and not value.strip(_BLANK)):
@@ -138,13 +138,13 @@ def read_value(value: object) -> Arguments:
         return unfit.fault
 
 
-def _parser_fault(error: ValueError) -> Arguments:
+def _parser_fault(error: ValueError) -> Parsed:
     # The parser's own words may quote a key, so they go no further.
     said = str(error)
     return next((fault for start, fault in _BY_PARSER_ERROR.items() if said.startswith(start)), _NOT_JSON)
 
 
-def _inner_fault(args: dict[str, Any]) -> Arguments | None:
+def _inner_fault(args: dict[str, Any]) -> Parsed | None:
     """What the parser lets pass: nesting past our limit, and `1e999`."""
     for value in args.values():
         if type(value) not in _HARMLESS:
@@ -170,7 +170,7 @@ def _inner_fault(args: dict[str, Any]) -> Arguments | None:
 
 
 class _Unfit(Exception):
-    def __init__(self, fault: Arguments) -> None:
+    def __init__(self, fault: Parsed) -> None:
         self.fault = fault
 
 

@@ -1,5 +1,6 @@
 """The tools that a model was offered, and whether arguments fit their schemas."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -11,7 +12,7 @@ import msgspec
 
 from callgate.model import PolicyError
 from callgate.tools.schemas import Schema
-from callgate.tools.shapes import as_json, read_definitions
+from callgate.tools.shapes import GATE_SCHEMA, as_json, read_definitions
 
 __all__ = ["ANNOTATIONS", "Schema", "SdkObject", "Tool", "ToolDefinition", "Tools", "Toolset", "full_name"]
 
@@ -24,32 +25,46 @@ ANNOTATIONS: Mapping[str, bool | str] = {
 }
 """MCP's annotations, with the defaults that its specification gives them."""
 
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
 
 class SdkObject(Protocol):
-    """A tool, a body or an event as an SDK gives it."""
+    """A tool, a body or an event as an SDK gives it: a pydantic model."""
 
     def model_dump(self) -> object: ...
 
 
-class _Message(Protocol):
+class ProtobufObject(Protocol):
+    """A tool as Google's protobuf clients give it."""
+
     def to_dict(self) -> object: ...
 
 
-class _Function(Protocol):
+class BareFunction(Protocol):
+    """A Python function in place of a definition, as Gemini's and Ollama's SDKs take it."""
+
     __name__: str
 
     def __call__(self, *args: Any, **kwargs: Any) -> object: ...
 
 
-ToolDefinition: TypeAlias = Mapping[str, Any] | SdkObject | _Message | _Function
+ToolDefinition: TypeAlias = Mapping[str, Any] | SdkObject | ProtobufObject | BareFunction
 """One tool in any provider's or MCP's shape: plain data, an SDK's object, or a bare function."""
-Tools: TypeAlias = Iterable[ToolDefinition] | Mapping[str, Any] | SdkObject | _Message
+Tools: TypeAlias = Iterable[ToolDefinition] | Mapping[str, Any] | SdkObject | ProtobufObject
 """The list of tools that is sent to a provider, something that holds one (such as MCP's listing), or a `Toolset`."""
 
 
 def full_name(name: str, namespace: str | None) -> str:
     """A tool's name behind its namespace, if it has one: `crm.search`."""
     return f"{namespace}.{name}" if namespace else name
+
+
+@lru_cache(maxsize=1024)
+def _warn_of_unchecked(tool: str, places: str) -> None:
+    """The cache makes it say each thing once. A server may have written the names, so they are escaped."""
+    logging.getLogger("callgate").warning(
+        "callgate cannot understand these parts of the schema of %.80r, so it does not check them: %.300r", tool, places
+    )
 
 
 class Tool:
@@ -69,7 +84,13 @@ class Tool:
     @cached_property
     def schema(self) -> Schema | None:
         """The schema of its arguments, if it has one. It is compiled at first use."""
-        return Schema(self._definition["inputSchema"]) if "inputSchema" in self._definition else None
+        schema = None
+        for key in GATE_SCHEMA, "inputSchema":
+            if key in self._definition:
+                schema = Schema(self._definition[key], also=schema)
+                if schema.unchecked:
+                    _warn_of_unchecked(full_name(self.name, self.namespace), ", ".join(schema.unchecked))
+        return schema
 
 
 class Toolset(Mapping[str, Tool]):
@@ -81,8 +102,9 @@ class Toolset(Mapping[str, Tool]):
             if self._definitions.setdefault(name := _key(definition), definition) != definition:
                 raise PolicyError(f"tools: `{name}` is defined twice, in different ways. Keep one definition.")
         self.definitions = list(self._definitions.values())
-        self.digest = blake2b(msgspec.json.encode(self.definitions, order="sorted"), digest_size=8).hexdigest()
+        self.digest = blake2b(_canonical(self.definitions), digest_size=8).hexdigest()
         self._tools = {name: Tool(definition) for name, definition in self._definitions.items()}
+        self._latest_completion: tuple[str, Toolset] | None = None
         self._named: dict[str, list[Tool]] = {}
         for key, tool in self._tools.items():
             for name in {key, tool.name}:
@@ -124,18 +146,28 @@ class Toolset(Mapping[str, Tool]):
         return self if merged == self._definitions else Toolset.of(merged.values())
 
     def completed_by(self, known: "Toolset") -> "Toolset":
-        """These tools, each with the annotations and the schema that it lacks and that `known` has for it.
+        """A request's tools, each with the annotations and the schema that `known` has for it.
 
-        No request carries annotations, and a bare function carries no schema.
+        No request carries annotations, and a bare function carries no schema. Where both have a schema, a call must
+        fit both, since what is sent to a provider often lacks the keywords that the provider does not take.
         """
-        completed = []
-        for definition in self.definitions:
-            tool = known.get(definition["name"], definition.get("namespace"))
-            source = known._definitions[full_name(tool.name, tool.namespace)] if tool else {}
-            # What a run announced is added anew, so that a later announcement can replace it.
-            keys = source.keys() & {"annotations", "inputSchema"} - set(source.get("announced", ()))
-            completed.append({key: source[key] for key in sorted(keys)} | definition)
-        return self if completed == self.definitions else Toolset.of(completed)
+        # A run sends the same tools in every request, and `of` gives the same object for them.
+        latest = self._latest_completion
+        if latest is None or latest[0] != known.digest:
+            completed = Toolset.of([known._laid_under(definition) for definition in self.definitions])
+            latest = self._latest_completion = known.digest, completed
+        return latest[1]
+
+    def _laid_under(self, definition: dict[str, Any]) -> dict[str, Any]:
+        """A request's definition, with what these tools add to it."""
+        tool = self.get(definition["name"], definition.get("namespace"))
+        own = self._definitions[full_name(tool.name, tool.namespace)] if tool else {}
+        # What a run announced is added anew, so that a later announcement can replace it.
+        keys = own.keys() & {"annotations", "inputSchema"} - set(own.get("announced", ()))
+        completed = {key: own[key] for key in sorted(keys)} | definition
+        if "inputSchema" in keys and _canonical(own["inputSchema"]) != _canonical(completed["inputSchema"]):
+            completed[GATE_SCHEMA] = own["inputSchema"]
+        return completed
 
     def closest(self, name: str, count: int) -> list[str]:
         """Every name if there are no more than `count`, else those most like this one."""

@@ -10,11 +10,15 @@ from callgate.tools.leaks import swallowed
 
 
 class Schema:
-    """A schema in any dialect. One that cannot be read raises nothing, and accepts no arguments."""
+    """A schema in any dialect. One that cannot be read raises nothing, and accepts no arguments.
 
-    __slots__ = ("_is_valid", "_search", "_top", "arguments", "problem", "source", "unchecked")
+    `also` is a second schema that arguments must fit. Only `accepts` and `complaint` consult it.
+    """
 
-    def __init__(self, written: object) -> None:
+    __slots__ = ("_also", "_is_valid", "_search", "_top", "arguments", "problem", "source", "unchecked")
+
+    def __init__(self, written: object, also: "Schema | None" = None) -> None:
+        self._also = also
         self.problem = ""
         """Why the schema cannot be read at all, if that is so."""
         try:
@@ -36,6 +40,8 @@ class Schema:
 
     def accepts(self, args: Mapping[str, Any]) -> bool:
         """Whether the arguments fit, and none has swallowed another."""
+        if self._also and not self._also.accepts(args):
+            return False
         for value in args.values():
             if type(value) is str and "<" in value:
                 return self._is_valid(args) and not self._leaks(args)
@@ -45,7 +51,8 @@ class Schema:
         """Each wrong field, with what arrived and what is wanted. It is empty if the schema accepts the arguments."""
         if self.problem:
             return f"no arguments can, since the schema cannot be read ({self.problem})"
-        return summary([*self._leaks(args), *self._search.faults(args)])
+        own = summary([*self._leaks(args), *self._search.faults(args)])
+        return self._also.complaint(args) if self._also and not own else own
 
     def _leaks(self, args: Mapping[str, Any]) -> list[Fault]:
         absent = self.arguments.keys() - args.keys()

@@ -9,6 +9,9 @@ from callgate.model import PolicyError
 from callgate.tools.built_in import built_in
 from callgate.tools.spelling import camel, camel_case
 
+GATE_SCHEMA = "gateSchema"
+"""Where a request's tool keeps the schema that the gate has for it, if that differs. A call must fit both."""
+
 # Keys that hold more definitions, and keys that wrap one.
 _GROUPS = ("tools", "toolConfig", "functionDeclarations", "functions", "result")
 _WRAPPERS = ("function", "custom", "toolSpec")
@@ -96,6 +99,8 @@ def _definition(fields: dict[str, Any], where: str) -> dict[str, Any]:
         definition["inputSchema"] = schemas[0]["json"] if bedrock else schemas[0]
     if isinstance(fields.get("annotations"), dict):
         definition["annotations"] = {camel_case(key): value for key, value in fields["annotations"].items()}
+    if GATE_SCHEMA in fields:
+        definition[GATE_SCHEMA] = fields[GATE_SCHEMA]
     if isinstance(fields.get("announced"), list):
         definition["announced"] = fields["announced"]
     return definition

@@ -23,6 +23,7 @@ _BOOKKEEPING = frozenset({"type", "id", "call_id", "status", "execution", "calle
 
 
 def is_for_client(item: Document) -> bool:
+    """Whether this is a call that the server leaves to its client to run."""
     kind = text_of(item.get("type"))
     if kind in TEXT_FIELDS:
         return True
@@ -51,10 +52,12 @@ def is_dangling(item: Document, served: set[str]) -> bool:
 
 
 def call_id(item: Document) -> str:
+    """The id that the call's answer must give."""
     return text_of(item.get("id") if item.get("type") == APPROVAL else item.get("call_id"))
 
 
 def call_name(item: Document) -> object:
+    """The tool's name. A built-in tool is named after its type, as `shell` for `shell_call`."""
     return item.get("name") if item["type"] in TEXT_FIELDS else item["type"].removesuffix("_call")
 
 
@@ -80,6 +83,7 @@ def as_input(item: Document) -> Document:
 
 
 def replayed(draft: Draft, call: Call, name: str) -> Document:
+    """A call as the API takes it back, under this legal name."""
     item = as_input(draft.source)
     kind = item.setdefault("type", "function_call")
     if call.id != draft.id:

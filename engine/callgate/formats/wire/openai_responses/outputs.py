@@ -60,7 +60,10 @@ def _content_part(block: Block) -> Document:
 
 
 def _computer_fields(result: Result) -> tuple[Document, str]:
-    """The screenshot and the acknowledged checks, and whatever else the result says. There must be a screenshot."""
+    """The screenshot and the acknowledged checks, and whatever else the result says.
+
+    The API wants a screenshot and has no form for an error, so a refusal is a blank image and a note.
+    """
     value = result.value
     images = [block for block in result.blocks if block.is_image]
     given: Document = (images[-1].source or {}) if images else {}
