@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from callgate.audit.judging import Result, Turn
-from callgate.formats import Request
+from callgate.formats import Format, Request
 from callgate.formats.envelope import Document, parse
 from callgate.formats.objects import attribute
 from callgate.formats.plain import text_of
@@ -114,7 +114,7 @@ def read_result_block(block: object) -> Result | None:
     return None
 
 
-def _as_response(message: Document) -> tuple[Document, str]:
+def _as_response(message: Document) -> tuple[Document, Format]:
     """The body in which this message came, as far as the message keeps it, and its format."""
     word = message.get("finish_reason") or message.get("stop_reason")
     content, usage = message.get("content"), message.get("usage")
@@ -122,7 +122,8 @@ def _as_response(message: Document) -> tuple[Document, str]:
         return {
             "candidates": [{"content": message, "finishReason": word or camel(message).get("finishReason")}]
         }, "gemini"
-    calls = from_column(message.get("tool_calls") or None)
+    stored = message.get("tool_calls")
+    calls = from_column(stored) if stored else None
     if isinstance(content, list) and not calls:
         blocks = [block for block in content if isinstance(block, dict)]
         if any("toolUse" in block for block in blocks):
@@ -133,9 +134,9 @@ def _as_response(message: Document) -> tuple[Document, str]:
         calls = [block for block in blocks if block.get("type") == "tool-call"]
     if isinstance(calls, list):
         message = {**message, "tool_calls": list(map(_as_chat_call, calls))}
-    elif isinstance(message.get("tool_calls"), str):
+    elif isinstance(stored, str):
         # Text that is torn stands for one call with no name.
-        message = {**message, "tool_calls": None if message["tool_calls"] in ("", "null") else [calls or {}]}
+        message = {**message, "tool_calls": None if stored in ("", "null") else [calls or {}]}
     choice = {"message": message, "finish_reason": word}
     return {"choices": [choice], "model": message.get("model"), "usage": usage}, "openai-chat"
 

@@ -20,7 +20,7 @@ from callgate.audit.forks import EarlierTurns
 from callgate.audit.lines import FOREIGN
 from callgate.audit.log import labels_for
 from callgate.audit.refusals import is_refusal
-from callgate.formats import Request, Source, normalize, result_text
+from callgate.formats import Format, Request, Source, normalize, result_text
 from callgate.formats.plain import encodable
 from callgate.formats.reader import WRONG_SHAPE
 from callgate.gate import Gate
@@ -46,7 +46,7 @@ class Turn(msgspec.Struct):
 
     source: Source
     request: Request | None = None
-    format: str | None = None
+    format: Format | None = None
     line: int | None = None
     time: object = None
     """An ISO 8601 text, a `datetime`, or seconds or milliseconds since the epoch."""
