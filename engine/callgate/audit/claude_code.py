@@ -10,9 +10,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from glob import escape, glob
 
+from callgate.audit.events import MAIN, Result, Turn
 from callgate.audit.forks import Lineage
 from callgate.audit.history import read_result_block
-from callgate.audit.judging import MAIN, UNUSABLE, Audit, AuditedRollout, Result, Turn
+from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout
 from callgate.audit.lines import UNPACKERS, Documents, documents_in, read_blocks
 from callgate.formats import Request, read_request
 from callgate.formats.envelope import Document

@@ -5,9 +5,10 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from callgate.audit.events import Result, Turn
 from callgate.audit.forks import Lineage
 from callgate.audit.history import is_model_item, is_output_item
-from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout, Result, Turn
+from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout
 from callgate.audit.lines import Documents
 from callgate.formats import result_text
 from callgate.formats.envelope import Document

@@ -1,20 +1,22 @@
-"""Stored conversations: one on each line under `messages`, or a whole file with one message on each line."""
+"""Stored conversations: one on each line under `messages`, or a whole file with one message on each line.
+
+`messages`, `tools` and `tool_calls` may be JSON text, as in a data set's columns.
+"""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
-from callgate.audit.history import from_column, is_model_item, is_output_item, read_history, text_turn
-from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout, Result, Turn
+from callgate.audit.events import Result, Turn
+from callgate.audit.history import is_model_item, is_output_item, read_history, text_turn
+from callgate.audit.judging import Audit, AuditedRollout
 from callgate.audit.lines import FOREIGN, Documents
+from callgate.audit.records import ID_KEYS, context_of, from_column, rollout_id
 from callgate.formats import Request, known_stop, read_request
 from callgate.formats.envelope import Document, RepeatedKeys
 from callgate.formats.markup import find_attempts
 from callgate.formats.plain import text_of
 from callgate.tools import Toolset
-
-_ID_KEYS = ("rollout", "rollout_id", "session_id", "conversation_id", "id")
 
 
 def holds_conversation(document: Document) -> bool:
@@ -31,7 +33,11 @@ def is_message(document: Document) -> bool:
 
 
 def read_conversation(audit: Audit, line: int, record: Document) -> None:
-    """Audit the conversation on one line, as a rollout of its own."""
+    """Audit the conversation on one line, as a rollout of its own.
+
+    Raises:
+        PolicyError: Its tools cannot be read.
+    """
     messages = record["messages"] = from_column(record["messages"])
     if messages is None or not set(map(type, messages)) <= {dict, RepeatedKeys}:
         audit.skip(FOREIGN)
@@ -42,12 +48,10 @@ def read_conversation(audit: Audit, line: int, record: Document) -> None:
         last = messages[-1]
         last["finish_reason"] = last.get("finish_reason") or last.get("stop_reason") or word
 
-    id = next((record[key] for key in _ID_KEYS if isinstance(record.get(key), str | int)), None)
-    context = record["context"] if isinstance(record.get("context"), dict) else None
-    request = _request(record)
-    rollout = AuditedRollout(audit, f"{os.path.basename(audit.file)}:{line}" if id is None else id, context)
+    id = rollout_id(record, (*ID_KEYS, "id")) or f"{os.path.basename(audit.file)}:{line}"
+    rollout = AuditedRollout(audit, id, context_of(record))
     rollout.set_clock(record.get("timestamp"))
-    _feed(audit, rollout, read_history(messages, request, line), partial(text_turn, request=request, line=line))
+    _feed(audit, rollout, messages, _request(record), line)
 
 
 def read_message_lines(audit: Audit, documents: Documents) -> None:
@@ -60,7 +64,7 @@ def read_message_lines(audit: Audit, documents: Documents) -> None:
             else:
                 audit.skip(FOREIGN)
 
-    _feed(audit, AuditedRollout(audit, os.path.basename(audit.file)), read_history(messages()), text_turn)
+    _feed(audit, AuditedRollout(audit, os.path.basename(audit.file)), messages(), None, None)
 
 
 def _request(record: Document) -> Request | None:
@@ -75,12 +79,12 @@ def _request(record: Document) -> Request | None:
 
 
 def _feed(
-    audit: Audit, rollout: AuditedRollout, events: Iterable[Turn | Result | str], text_turn: Callable[[str], Turn]
+    audit: Audit, rollout: AuditedRollout, messages: Iterable[Document], request: Request | None, line: int | None
 ) -> None:
     """Whether markup in a text is a lost call depends on what follows it, so such a turn waits for that."""
     marked: Turn | None = None
     try:
-        for event in events:
+        for event in read_history(messages, request, line):
             if marked:
                 if isinstance(event, Result):
                     audit.tally.unparsed_turns += 1
@@ -90,14 +94,12 @@ def _feed(
             if not isinstance(event, str):
                 rollout.take(event)
             elif find_attempts(event):
-                marked = text_turn(event)
-            elif rollout.follows_state:
-                rollout.take(text_turn(event))
+                marked = text_turn(event, request, line)
+            elif audit.settings.follows_state:
+                rollout.take(text_turn(event, request, line))
             else:
-                rollout.count_turn()
+                rollout.take_text()
+    finally:
         if marked:
             rollout.take(marked)
-    except UNUSABLE as error:
-        audit.skip(error)
-    finally:
         rollout.end()

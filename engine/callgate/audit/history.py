@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from callgate.audit.judging import Result, Turn
+from callgate.audit.events import Result, Turn
+from callgate.audit.records import from_column
 from callgate.formats import Format, Request
-from callgate.formats.envelope import Document, parse
+from callgate.formats.envelope import Document
 from callgate.formats.objects import attribute
 from callgate.formats.plain import text_of
 from callgate.tools.spelling import camel
@@ -139,16 +140,6 @@ def _as_response(message: Document) -> tuple[Document, Format]:
         message = {**message, "tool_calls": None if stored in ("", "null") else [calls or {}]}
     choice = {"message": message, "finish_reason": word}
     return {"choices": [choice], "model": message.get("model"), "usage": usage}, "openai-chat"
-
-
-def from_column(value: Any) -> Any:
-    """A field's value, which a table's column or a logger may have kept as JSON text. None if that is torn."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return parse(value.encode())
-    except ValueError:
-        return None
 
 
 def _as_chat_call(call: Any) -> Any:

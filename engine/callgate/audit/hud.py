@@ -2,8 +2,9 @@
 
 import os
 
+from callgate.audit.events import Result, Turn
 from callgate.audit.history import chat_turn
-from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout, Result, Turn
+from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout
 from callgate.audit.lines import Documents
 from callgate.formats import result_failed
 from callgate.formats.envelope import Document
@@ -41,7 +42,7 @@ def read_traces(audit: Audit, documents: Documents) -> None:
 
 def _read_step(rollout: AuditedRollout, line: int, step: Document) -> None:
     if step.get("source") == "agent":
-        rollout.turn(Turn(_body(step), None, "openai-chat", line, step.get("ended_at")))
+        rollout.take(Turn(_body(step), None, "openai-chat", line, step.get("ended_at")))
     elif step.get("source") == "tool" and step.get("call") and (result := step.get("result")):
         failed = result_failed(result)
         rollout.take(Result(step["call"].get("id"), result, failed, None if failed else True, step.get("ended_at")))

@@ -1,26 +1,26 @@
 """Putting a transcript's turns and results through a rollout. Every reader speaks to the gate through this module.
 
 The rollout is kept as the gate would have kept it. A refused call counts toward no limit and its result is not
-remembered, even though it ran: otherwise one refusal would use up a budget, or satisfy a rule about order.
+remembered, even though it ran: otherwise one refusal would use up a budget, or satisfy a rule about order. An ask
+that ran counts as approved, and a call that its host refused is withdrawn.
 """
 
-import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
+from callgate.audit.events import Result, Turn, seconds_of
 from callgate.audit.findings import Finding, Tally
 from callgate.audit.forks import EarlierTurns
 from callgate.audit.lines import FOREIGN
 from callgate.audit.log import labels_for
 from callgate.audit.refusals import is_refusal
-from callgate.formats import Format, Request, Source, normalize, result_text
+from callgate.formats import normalize, result_text
 from callgate.formats.plain import encodable
 from callgate.formats.reader import WRONG_SHAPE
 from callgate.gate import Gate
@@ -28,7 +28,8 @@ from callgate.model import Decision, PolicyError, Response, ResponseError, Stop
 from callgate.trace.cut_calls import arrived
 from callgate.trace.display import mask_call
 
-MAIN = "main"
+T = TypeVar("T")
+
 UNUSABLE = (ResponseError, PolicyError, *WRONG_SHAPE)
 """What reading a line raises if it has the wrong shape. Give it to `Audit.skip`."""
 
@@ -37,38 +38,20 @@ _BY = "transcript"
 _NO_SIGN = ("end", "unknown", "interrupted")
 """What formats make of a body that has no stop word."""
 _MAX_OPEN_CALLS = 2048
-_EARLIEST_SECONDS = 10**9
-"""In 2001. A smaller number is a placeholder or a step's number, and no time."""
+_MAX_WAITING = 256
 
 
-class Turn(msgspec.Struct):
-    """One response of the model, as a transcript has it."""
+class _ReadTurn(msgspec.Struct):
+    """A turn with its facts."""
 
-    source: Source
-    request: Request | None = None
-    format: Format | None = None
-    line: int | None = None
-    time: object = None
-    """An ISO 8601 text, a `datetime`, or seconds or milliseconds since the epoch."""
-    conversation: str = MAIN
-    context: Mapping[str, Any] | None = None
-    file: str | None = None
-    """If it is not the file in which the rollout began."""
+    turn: Turn
+    number: int
+    response: Response
+    stop: Stop | None
+    """None if the transcript does not say. The response then counts as having ended normally."""
 
 
-class Result(msgspec.Struct):
-    """What a call was answered with."""
-
-    call_id: object
-    value: object
-    failed: bool = False
-    ran: bool | None = None
-    """None if the host does not say, so that only the value can show it."""
-    time: object = None
-    conversation: str = MAIN
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Settings:
     """What holds for a whole audit."""
 
@@ -83,6 +66,11 @@ class Settings:
     show: int = 10
     """How many examples to keep."""
 
+    @cached_property
+    def follows_state(self) -> bool:
+        """Whether results and turns without calls make any difference."""
+        return bool(self.log or self.gate.policy.keeps_state or self.gate.stop_on)
+
 
 @dataclass(slots=True)
 class Audit:
@@ -96,6 +84,30 @@ class Audit:
     """Told how many more bytes of the file have been read."""
     earlier: EarlierTurns | None
     """None unless the file is a session with relatives in this audit."""
+
+    _waiting: list[tuple[Callable[[Any], None], object]] = field(default_factory=list)
+
+    def defer(self, step: Callable[[T], None], argument: T) -> None:
+        """Put off a step of a rollout, keeping the order of all steps.
+
+        A processor that reads many turns and then decides them is a fifth faster than one that alternates.
+        """
+        self._waiting.append((step, argument))
+        if len(self._waiting) >= _MAX_WAITING:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        steps = self._waiting.copy()
+        self._waiting.clear()
+        for step, argument in steps:
+            try:
+                step(argument)
+            except UNUSABLE as error:
+                self.skip(error)
+
+    def close(self) -> None:
+        """Finish, once the reader is done or has failed."""
+        self._catch_up()
 
     def skip(self, reason: str | Exception) -> None:
         """Count a line that could not be used."""
@@ -124,9 +136,8 @@ class AuditedRollout:
 
     def __init__(self, audit: Audit, id: object, context: Mapping[str, Any] | None = None) -> None:
         settings, policy = audit.settings, audit.settings.gate.policy
-        self.follows_state = bool(settings.log or policy.keeps_state or policy.stop_on)
-        """Whether results and turns without calls make any difference."""
-        self._follows_executes = self.follows_state or audit.report is not None
+        self._follows_state = settings.follows_state
+        self._follows_executes = self._follows_state or audit.report is not None
         self._audit, self._policy, self._id = audit, policy, encodable(str(id))
         self._rollout = settings.gate.rollout(
             self._id,
@@ -141,23 +152,22 @@ class AuditedRollout:
         self._last_turn: dict[str, list[_Open]] = {}
 
     def take(self, event: Turn | Result) -> None:
-        """Decide a turn or note a result. One that cannot be read is counted and skipped."""
+        """Take a turn or a result. A turn that cannot be read is counted and skipped."""
+        if isinstance(event, Result):
+            self._audit.defer(self._note_result, event)
+            return
         try:
-            if isinstance(event, Turn):
-                self.turn(event)
-            elif self._open:
-                self._result(event)
+            self.take_turn(event)
         except UNUSABLE as error:
             self._audit.skip(error)
 
-    def turn(self, turn: Turn) -> Response:
-        """Decide a turn, and return its facts.
+    def take_turn(self, turn: Turn) -> Response:
+        """Take a turn, and return its facts.
 
         Raises:
             ResponseError: It is no response.
-            PolicyError: Its request's tools cannot be read.
         """
-        request, tally = turn.request, self._audit.tally
+        request = turn.request
         limit = (request and request.max_tokens) or self._audit.settings.max_tokens
         response = normalize(
             turn.source, request=request, max_tokens=limit, format=turn.format, stop_reasons=self._policy.stop_reasons
@@ -169,59 +179,71 @@ class AuditedRollout:
             if limit:
                 response = normalize(response, max_tokens=limit)
             stop = None if response.stop == "end" else response.stop
+        self._count(stop, bool(response.calls), is_measured=limit is not None and response.output_tokens is not None)
+        if response.calls or response.announced or self._follows_state:
+            self._audit.defer(self._decide, _ReadTurn(turn, self._turns, response, stop))
+        return response
 
+    def take_text(self) -> None:
+        """Count a turn of plain text that kept no stop reason. That is enough unless the audit `follows_state`."""
+        self._count(None, has_calls=False, is_measured=False)
+
+    def end(self) -> None:
+        """Report the calls that are still open. They have no result, so they did not run."""
+        self._audit.defer(self._report, 0)
+
+    def _decide(self, read: _ReadTurn) -> None:
+        turn, response = read.turn, read.response
         if self._needs_time:
             self.set_clock(turn.time)
             if self._policy.reads_time and not self._is_timed:
-                tally.untimed_turns += 1
-        decisions: Sequence[Decision] = ()
-        if response.calls or response.announced or self.follows_state:
-            verdict = self._rollout.decide(
-                response, request=request, context=turn.context, conversation=turn.conversation
-            )
-            decisions = verdict.decisions
+                self._audit.tally.untimed_turns += 1
+        decisions = self._rollout.decide(
+            response, request=turn.request, context=turn.context, conversation=turn.conversation
+        ).decisions
+        self._audit.tally.calls += len(decisions)
 
-        self.count_turn(stop, len(decisions), is_measured=bool(limit) and response.output_tokens is not None)
         if self._open:
             self._report(keep=_MAX_OPEN_CALLS)
-        self._follow(turn, response, decisions, stop)
-        return response
+        # An execute's result is of interest only to a report, to a rule, or beside a call that was not let through.
+        is_followed = self._follows_executes or bool(self._open)
+        for decision in decisions:
+            is_followed = is_followed or decision.action != "execute"
+        if is_followed:
+            self._follow(read, decisions)
 
-    def count_turn(self, stop: Stop | None = None, calls: int = 0, is_measured: bool = False) -> None:
-        """Count a turn. Unless the rollout `follows_state`, this is all that a turn of plain text needs."""
+    def _count(self, stop: Stop | None, has_calls: bool, is_measured: bool) -> None:
         tally = self._audit.tally
         if not self._turns:
             tally.rollouts += 1
         self._turns += 1
         tally.turns += 1
-        tally.calls += calls
         if stop is None:
             tally.blind_turns += 1
-            tally.blind_turns_with_calls += calls > 0
+            tally.blind_turns_with_calls += has_calls
         elif stop == "end" and not is_measured:
             tally.unmeasured_turns += 1
-            tally.unmeasured_turns_with_calls += calls > 0
+            tally.unmeasured_turns_with_calls += has_calls
 
-    def _follow(self, turn: Turn, response: Response, decisions: Sequence[Decision], stop: Stop | None) -> None:
-        """Wait for the results of a turn's calls, unless nobody will ask whether they ran."""
-        if not (self._follows_executes or self._open or any(one.action != "execute" for one in decisions)):
-            return
+    def _follow(self, read: _ReadTurn, decisions: Sequence[Decision]) -> None:
+        """Wait for the results of a turn's calls."""
+        turn = read.turn
         opened = self._last_turn[turn.conversation] = []
         file = encodable(turn.file or self._audit.file)
         # An ask's call has another id if the server used its own before, so ids are taken from the response.
-        for call, decision in zip(response.calls, decisions, strict=True):
+        for call, decision in zip(read.response.calls, decisions, strict=True):
             finding = Finding(
                 file=file,
                 line=turn.line,
                 rollout=self._id,
-                turn=self._turns,
+                turn=read.number,
                 tool=_masked_name(call.name, self._policy.version.redact),
                 call_id=call.id,
                 action=decision.action,
                 rule=decision.rule,
                 tags=decision.tags,
                 risk=decision.risk,
-                stop=stop,
+                stop=read.stop,
                 ran=False,
                 diverged=self._has_diverged,
             )
@@ -230,22 +252,18 @@ class AuditedRollout:
             opened.append(self._by_id[key])
         self._open += opened
 
-    def _result(self, result: Result) -> None:
-        """Take a call's result. One that belongs to no open call is ignored."""
-        if (opened := self._answered_by(result)) is None:
+    def _note_result(self, result: Result) -> None:
+        """One that belongs to no open call is ignored."""
+        if not self._open or (opened := self._answered_by(result)) is None:
             return
         opened.is_answered = True
         decision, finding = opened.decision, opened.finding
         finding.ran = _ran(result, decision)
         if finding.action in ("reject", "stop"):
             self._has_diverged = self._has_diverged or (finding.ran and self._policy.keeps_state)
-        elif self.follows_state:
+        elif self._follows_state:
             self.set_clock(result.time)
             self._tell_rollout(decision, result, finding.ran)
-
-    def end(self) -> None:
-        """Report the calls that are still open. They have no result, so they did not run."""
-        self._report(keep=0)
 
     def _answered_by(self, result: Result) -> _Open | None:
         id = result.call_id
@@ -290,7 +308,7 @@ class AuditedRollout:
 
     def set_clock(self, stamp: object) -> None:
         """Go on at this time, given as `Turn.time` is. Rules and the decision log then see it as the present."""
-        if self._needs_time and (seconds := _seconds_of(stamp)) is not None:
+        if self._needs_time and (seconds := seconds_of(stamp)) is not None:
             self._rollout.clock, self._is_timed = lambda: seconds, True
 
 
@@ -298,21 +316,6 @@ class AuditedRollout:
 def _masked_name(name: str, redact: frozenset[str]) -> str:
     """A server's parser may leave a call's arguments in its name."""
     return str(mask_call({"tool": name}, redact=redact).args["tool"])
-
-
-def _seconds_of(stamp: object) -> float | None:
-    """A `Turn.time` as seconds since the epoch, or None if it is no time. One without a zone is in UTC."""
-    if isinstance(stamp, str):
-        try:
-            stamp = datetime.fromisoformat(stamp)
-        except ValueError:
-            return None
-    if isinstance(stamp, datetime):
-        return (stamp if stamp.tzinfo else stamp.replace(tzinfo=UTC)).timestamp()
-    if isinstance(stamp, int | float) and stamp > _EARLIEST_SECONDS:
-        latest = 2 * time.time()
-        return next((stamp / unit for unit in (1, 1000) if stamp < latest * unit), None)
-    return None
 
 
 def _ran(result: Result, decision: Decision) -> bool:

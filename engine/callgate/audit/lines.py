@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from callgate.formats.envelope import Document, parse
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
+"""The most that a line may have, or a file that is one JSON value."""
 FOREIGN = "torn, or no part of a transcript"
 UNPACKERS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 

@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from callgate.audit.history import from_column, read_history, start_of_last_turn, text_turn
-from callgate.audit.judging import Audit, AuditedRollout, Result, Turn
+from callgate.audit.events import Result, Turn
+from callgate.audit.history import read_history, start_of_last_turn, text_turn
+from callgate.audit.judging import Audit, AuditedRollout
+from callgate.audit.records import context_of, from_column, rollout_id
 from callgate.formats import Request, normalize, read_request, result_text
-from callgate.formats.envelope import Document, parse
+from callgate.formats.envelope import Document
 from callgate.formats.plain import json_text
 from callgate.formats.sources import is_turn
 from callgate.model import Response, ResponseError
+from callgate.tools import Toolset
 
-_ID_KEYS = ("rollout", "rollout_id", "session_id", "conversation_id")
 _MAX_OPEN = 4096
+"""How many conversations are followed at once. Past that, the one that has been quiet longest ends."""
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -64,6 +67,7 @@ class Pairs:
 
         Raises:
             ResponseError: Its request or its response cannot be read.
+            PolicyError: Its tools cannot be read.
         """
         body = request_body(record)
         messages = messages_of(body)
@@ -77,12 +81,11 @@ class Pairs:
             shown = _mark(normalize(last.source, format=last.format), opening, start)
         results = [event for event in events if isinstance(event, Result)]
 
-        name = name_of(record)
+        name = rollout_id(record)
         conversation = self._continued(name, body.get("previous_response_id"), shown)
         if conversation is None:
-            context = record["context"] if isinstance(record.get("context"), dict) else None
             id = name or f"{os.path.basename(self._audit.file)}:{line}"
-            conversation = _Conversation(AuditedRollout(self._audit, id, context), name)
+            conversation = _Conversation(AuditedRollout(self._audit, id, context_of(record)), name)
             if (shown or body.get("previous_response_id")) and self._audit.settings.gate.policy.keeps_state:
                 self._audit.tally.partial_rollouts += 1
         elif shown is None or shown != conversation.before or shown == conversation.last:
@@ -92,7 +95,7 @@ class Pairs:
         try:
             source = response_body(record)
             stamp = record.get("timestamp") or record.get("time") or field_of(source, "created", "created_at")
-            response = conversation.rollout.turn(Turn(source, _facts(body), line=line, time=stamp))
+            response = conversation.rollout.take_turn(Turn(source, _facts(body), line=line, time=stamp))
             conversation.last = _mark(response, opening, len(messages))
             conversation.response_id = field_of(source, "id")
         finally:
@@ -163,14 +166,6 @@ def _mark(response: Response, opening: int, depth: int) -> _Mark:
     return _Mark((opening, hash(said)), tuple(ids), hash(_canonical(arguments)), depth)
 
 
-def name_of(record: Document) -> str | None:
-    """The id of the rollout, if the logger put one beside the pair."""
-    for key in _ID_KEYS:
-        if key in record and isinstance(record[key], str | int):
-            return str(record[key])
-    return None
-
-
 def request_body(record: Document) -> Document:
     """The body of a pair's request, which may have been logged with its headers, or as text.
 
@@ -180,10 +175,7 @@ def request_body(record: Document) -> Document:
     request = record.get("request", record)
     if isinstance(request, dict) and "body" in request:
         request = request["body"]
-    try:
-        request = parse(request.encode()) if isinstance(request, str) else request
-    except ValueError:
-        request = None
+    request = from_column(request)
     if not isinstance(request, dict):
         raise ResponseError("The request is no JSON object.")
     return request
@@ -199,7 +191,7 @@ def response_body(record: Document) -> Any:
 def _facts(body: Document) -> Request:
     request = read_request(body)
     # A logger may leave the tools out, so only a request that lists them can show an unknown tool.
-    return request if request.tools else replace(request, tools=None)
+    return replace(request, tools=Toolset.of(request.tools) if request.tools else None)
 
 
 def messages_of(body: Document) -> list[Document]:

@@ -9,6 +9,7 @@ import msgspec
 from callgate.audit import pairs
 from callgate.audit.judging import UNUSABLE
 from callgate.audit.lines import as_document
+from callgate.audit.records import rollout_id
 from callgate.formats.envelope import Document, parse
 from callgate.rollout.bounded import keep_latest
 
@@ -59,7 +60,7 @@ class Share:
 
     def _key(self, record: Document) -> int:
         """A number that is the same for all pairs that `Pairs` could join."""
-        if (name := pairs.name_of(record)) is not None:
+        if (name := rollout_id(record)) is not None:
             return _checksum(name)
         body = pairs.request_body(record)
         key = self._key_of_response.pop(str(body.get("previous_response_id")), None)

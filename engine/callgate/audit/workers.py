@@ -9,7 +9,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from multiprocessing import get_context
 from multiprocessing.sharedctypes import Synchronized
@@ -105,9 +105,10 @@ def _run(job: Job, settings: Settings, output: BinaryIO | None, advance: Callabl
     earlier = EarlierTurns() if len(job.files) > 1 else None
     for file in job.files:
         tally = Tally(settings.show)
+        audit = Audit(settings, file, tally, report, advance, earlier)
         try:
-            with _rare_collections():
-                job.work(Audit(settings, file, tally, report, advance, earlier))
+            with _rare_collections(), closing(audit):
+                job.work(audit)
         except _OutputError as error:
             raise error.args[0] from None
         except OSError as error:

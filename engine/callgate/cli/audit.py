@@ -40,13 +40,23 @@ def audit(
     ] = False,
     show: Annotated[int, typer.Option(min=0, metavar="N", help="How many examples to list.")] = 10,
     jobs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="How many processes to use. [default: one for each core]")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="How many processes to use. A session takes one, as does a policy with a shared counter. "
+            "[default: one for each core]",
+        ),
     ] = None,
     fail_if_ran: Annotated[
         bool, typer.Option("--fail-if-ran", help="Exit with 1 if a call ran that would have been refused.")
     ] = False,
 ) -> int:
-    """Decide stored transcripts, and show which calls would have been refused, and which of those ran."""
+    """Decide stored transcripts, and show which calls would have been refused, and which of those ran.
+
+    In a folder it reads .jsonl, .ndjson, .json and .eval files, and JSON that is compressed as .gz, .bz2 or .xz.
+    It exits with 2 if no transcript is found.
+    """
     gate = Gate(policy, tools=None if tools is None else read_tools(tools), log=log, silent=log is None)
     settings = Settings(gate, read_context(context), max_tokens, log, show)
     with _progress_bar(sys.stderr.isatty() and not (as_json and sys.stdout.isatty())) as progress:
