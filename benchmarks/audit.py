@@ -44,6 +44,27 @@ def session():
     return text.replace('"uuid":"', '"uuid":"#').replace('"id":"msg_', '"id":"msg_#')
 
 
+def codex_session():
+    """The sample session's calls, with output of a few lines."""
+    return (SAMPLES / "codex.jsonl").read_text().replace("Output:\\n", "Output:\\n" + "x = 1\\n" * 100)
+
+
+def pairs():
+    """Each turn of some conversations as its provider saw it, with a dozen tools. `#` stands as in `session`."""
+    schema = {"type": "object", "properties": {"order": {"type": "string", "description": "The order's number."}}}
+    names = ["get_order", *(f"tool_{number}" for number in range(11))]
+    tools = [{"type": "function", "function": {"name": name, "parameters": schema}} for name in names]
+    lines = []
+    for number, line in enumerate(conversations(700).splitlines()):
+        messages = json.loads(line)["messages"]
+        messages[0]["content"] += f"I am customer #-{number}."
+        for index in range(1, len(messages), 2):
+            word = "tool_calls" if "tool_calls" in messages[index] else "stop"
+            response = {"choices": [{"message": messages[index], "finish_reason": word}]}
+            lines.append(json.dumps({"request": {"messages": messages[:index], "tools": tools}, "response": response}))
+    return "\n".join(lines) + "\n"
+
+
 def audit(path, *options):
     """The command's seconds from start to end, its CPU seconds, and the peak MB of its largest process."""
     started = time.perf_counter()
@@ -63,7 +84,9 @@ def main(megabytes=200):
         ("The same, under the loops pack", short, megabytes, ["--policy", "loops"]),
         ("Messages, 4 KB results", conversations(4000), megabytes, []),
         ("One Claude Code session", session(), megabytes, []),
-        ("Pairs", (SAMPLES / "pairs.jsonl").read_text(), megabytes // 4, []),
+        ("One Codex session", codex_session(), megabytes, []),
+        ("Pairs, 7 KB each", pairs(), megabytes, []),
+        ("Pairs, 2 KB each, half refused", (SAMPLES / "pairs.jsonl").read_text(), megabytes // 4, []),
     ]
     heading("Audit", "MB", "MB a second", "MB a CPU second", "Peak MB")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,17 +1,19 @@
 """Fuzzes the transcript readers. From the project's root: python -m fuzz.audit -runs=100000
 
 No transcript makes an audit raise. Its totals agree with its findings, no call of a failed response would execute, and
-a file from which nothing was read is either counted or named as left out.
+a file from which nothing was read is either counted or named as left out. Each line falls to one process's share.
 """
 
 import gzip
 import io
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
 import callgate
 from callgate.audit import Settings, audit_files
+from callgate.audit.shares import Share
 from fuzz.dice import damage, damage_bytes, fields_in, fuzz
 from fuzz.seeds import FRAGMENTS, TURNS
 from tests.audit.samples import USER, sample
@@ -61,7 +63,15 @@ def written(dice):
 
 def attempt(dice):
     output, gate = io.BytesIO(), dice.choice([GATE, STATEFUL])
-    tally = audit_files([str(written(dice))], Settings(gate, show=3), cores=1, output=output)
+    paths = [written(dice)]
+    shares = Share(0, 2), Share(1, 2)
+    for number, line in enumerate(paths[0].read_bytes().splitlines()):
+        assert sum(share.has(number, line) for share in shares) == 1
+    if not dice.randrange(8):
+        # A session and its copy are relatives.
+        paths.append(shutil.copy(paths[0], paths[0].with_name(f"copy-{paths[0].name}")))
+    settings = Settings(gate, max_tokens=dice.choice([None, 64]), show=3)
+    tally = audit_files(map(str, paths), settings, cores=1, output=output)
     findings = list(map(json.loads, output.getvalue().splitlines()))
     executed = [finding for finding in findings if finding["action"] == "execute"]
     assert tally.calls == len(findings) == len(executed) + tally.groups.total()

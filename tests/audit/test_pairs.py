@@ -72,6 +72,15 @@ def test_several_processes_divide_one_file_by_whole_conversations(audit, joined)
     assert all(any(map(Share(part, 3).has, [0] * 24, lines)) for part in range(3))
 
 
+def test_a_cut_call_that_ran_is_found_among_more_conversations_than_are_followed(audit):
+    others = [pair([{"role": "user", "content": f"task {n}"}], DONE, "stop") for n in range(4200)]
+    late = pair([*others[0]["request"]["messages"], DONE, USER], DONE, "stop")
+    pairs = [pair([USER], call("a"), "length"), *others, pair([USER, call("a"), answer("a")], DONE, "stop"), late]
+    outcome = audit(pairs, "--jobs", 1)
+    assert fields(outcome, "action", "ran") == [("reject", True)]
+    assert "first turns of 1 rollout are missing or too far back" in outcome.err
+
+
 def test_a_logged_stream_that_just_ends_was_cut(audit):
     chunk = {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": call("a")}]}
     record = {"request": json.dumps({"messages": [USER]}), "response": f"data: {json.dumps(chunk)}\n\n"}

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from glob import escape, glob
 
 from callgate.audit.events import MAIN, Result, Turn
+from callgate.audit.file_audit import UNUSABLE, Audit
 from callgate.audit.forks import Lineage
 from callgate.audit.history import read_result_block
-from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout
+from callgate.audit.judging import AuditedRollout
 from callgate.audit.lines import UNPACKERS, Documents, documents_in, read_blocks
 from callgate.formats import Request, read_request
 from callgate.formats.envelope import Document
@@ -132,8 +133,7 @@ def _events(audit: Audit, documents: Documents) -> Iterator[tuple[str, Turn | Re
                     "agent_type": entry.get("attributionAgent") or "",
                 }
                 turn = Turn(body, request, "anthropic", line, entry.get("timestamp"), conversation, context, audit.file)
-                is_copy = audit.earlier is not None and audit.earlier.is_copy(audit.file, *_marks(entry))
-                audit.tally.copied_turns += is_copy
+                is_copy = audit.earlier is not None and audit.is_copy(*_marks(entry))
                 unfinished[conversation] = _Message(session, body, turn, is_copy)
                 if current:
                     yield from _finished(current)

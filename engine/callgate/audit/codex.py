@@ -6,9 +6,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from callgate.audit.events import Result, Turn
+from callgate.audit.file_audit import UNUSABLE, Audit
 from callgate.audit.forks import Lineage
 from callgate.audit.history import is_model_item, is_output_item
-from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout
+from callgate.audit.judging import AuditedRollout
 from callgate.audit.lines import Documents
 from callgate.formats import result_text
 from callgate.formats.envelope import Document
@@ -113,9 +114,7 @@ class _Session:
         self._decide(went_on=True)
         body: Document = {"object": "response", "model": self._settings.get("model"), "output": []}
         context = {"cwd": self._settings.get("cwd") or "", "permission_mode": "", "agent_type": ""}
-        audit = self._audit
-        is_copy = audit.earlier is not None and audit.earlier.is_copy(audit.file, self._items_hash)
-        audit.tally.copied_turns += is_copy
+        is_copy = self._audit.is_copy(self._items_hash)
         self._current = _Response(body, Turn(body, None, "openai-responses", line, time, context=context), is_copy)
         return self._current
 

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from callgate.audit.events import Result, Turn
+from callgate.audit.file_audit import Audit
 from callgate.audit.history import is_model_item, is_output_item, read_history, text_turn
-from callgate.audit.judging import Audit, AuditedRollout
+from callgate.audit.judging import AuditedRollout
 from callgate.audit.lines import FOREIGN, Documents
 from callgate.audit.records import ID_KEYS, context_of, from_column, rollout_id
 from callgate.formats import Request, known_stop, read_request

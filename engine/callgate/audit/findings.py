@@ -69,7 +69,7 @@ class Tally:
     untimed_turns: int = 0
     """Turns with no time, under a policy that reads it."""
     partial_rollouts: int = 0
-    """Rollouts whose first turns are missing, under a policy that keeps state."""
+    """Rollouts whose first turns are missing, if the policy keeps state or the audit may have lost track of them."""
     diverged: int = 0
     """Calls that were not let through, and have `Finding.diverged`."""
     lost_records: int = 0

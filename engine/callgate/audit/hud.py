@@ -3,8 +3,9 @@
 import os
 
 from callgate.audit.events import Result, Turn
+from callgate.audit.file_audit import UNUSABLE, Audit
 from callgate.audit.history import chat_turn
-from callgate.audit.judging import UNUSABLE, Audit, AuditedRollout
+from callgate.audit.judging import AuditedRollout
 from callgate.audit.lines import Documents
 from callgate.formats import result_failed
 from callgate.formats.envelope import Document

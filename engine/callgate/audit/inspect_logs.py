@@ -7,8 +7,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from callgate.audit.events import MAIN, Result, Turn
+from callgate.audit.file_audit import Audit
 from callgate.audit.history import chat_turn
-from callgate.audit.judging import Audit, AuditedRollout
+from callgate.audit.judging import AuditedRollout
 from callgate.formats import Request
 
 _JSON_LOG = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')

@@ -11,9 +11,9 @@ from itertools import chain, islice
 from typing import Literal, NamedTuple
 
 from callgate.audit import claude_code, codex, conversations, hud, inspect_logs, pairs
+from callgate.audit.file_audit import UNUSABLE, Audit
 from callgate.audit.files import size_of, unread
 from callgate.audit.forks import Lineage, families
-from callgate.audit.judging import UNUSABLE, Audit
 from callgate.audit.lines import FOREIGN, Block, Documents, documents_in, read_blocks, read_whole
 from callgate.audit.shares import Share
 from callgate.formats.envelope import Document

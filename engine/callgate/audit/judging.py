@@ -6,39 +6,28 @@ that ran counts as approved, and a call that its host refused is withdrawn.
 """
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 import msgspec
 
 from callgate.audit.events import Result, Turn, seconds_of
-from callgate.audit.findings import Finding, Tally
-from callgate.audit.forks import EarlierTurns
-from callgate.audit.lines import FOREIGN
+from callgate.audit.file_audit import UNUSABLE, Audit
+from callgate.audit.findings import Finding
 from callgate.audit.log import labels_for
 from callgate.audit.refusals import is_refusal
 from callgate.formats import normalize, result_text
 from callgate.formats.plain import encodable
-from callgate.formats.reader import WRONG_SHAPE
-from callgate.gate import Gate
-from callgate.model import Decision, PolicyError, Response, ResponseError, Stop
+from callgate.model import Decision, Response, Stop
 from callgate.trace.cut_calls import arrived
 from callgate.trace.display import mask_call
-
-T = TypeVar("T")
-
-UNUSABLE = (ResponseError, PolicyError, *WRONG_SHAPE)
-"""What reading a line raises if it has the wrong shape. Give it to `Audit.skip`."""
 
 _BY = "transcript"
 """Who the decision log says answered an ask, or held a call back."""
 _NO_SIGN = ("end", "unknown", "interrupted")
 """What formats make of a body that has no stop word."""
 _MAX_OPEN_CALLS = 2048
-_MAX_WAITING = 256
 
 
 class _ReadTurn(msgspec.Struct):
@@ -49,75 +38,6 @@ class _ReadTurn(msgspec.Struct):
     response: Response
     stop: Stop | None
     """None if the transcript does not say. The response then counts as having ended normally."""
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What holds for a whole audit."""
-
-    gate: Gate
-    """It must have no store."""
-    context: Mapping[str, Any] = field(default_factory=dict)
-    """What rules read as `context`, under what a transcript itself says."""
-    max_tokens: int | None = None
-    """The token limit of the turns for which a transcript names none."""
-    log: Path | None = None
-    """The folder of the gate's log, if it has one."""
-    show: int = 10
-    """How many examples to keep."""
-
-    @cached_property
-    def follows_state(self) -> bool:
-        """Whether results and turns without calls make any difference."""
-        return bool(self.log or self.gate.policy.keeps_state or self.gate.stop_on)
-
-
-@dataclass(slots=True)
-class Audit:
-    """The audit of one file, or of a part of one."""
-
-    settings: Settings
-    file: str
-    tally: Tally
-    report: Callable[[Finding], None] | None
-    advance: Callable[[int], None]
-    """Told how many more bytes of the file have been read."""
-    earlier: EarlierTurns | None
-    """None unless the file is a session with relatives in this audit."""
-
-    _waiting: list[tuple[Callable[[Any], None], object]] = field(default_factory=list)
-
-    def defer(self, step: Callable[[T], None], argument: T) -> None:
-        """Put off a step of a rollout, keeping the order of all steps.
-
-        A processor that reads many turns and then decides them is a fifth faster than one that alternates.
-        """
-        self._waiting.append((step, argument))
-        if len(self._waiting) >= _MAX_WAITING:
-            self._catch_up()
-
-    def _catch_up(self) -> None:
-        steps = self._waiting.copy()
-        self._waiting.clear()
-        for step, argument in steps:
-            try:
-                step(argument)
-            except UNUSABLE as error:
-                self.skip(error)
-
-    def close(self) -> None:
-        """Finish, once the reader is done or has failed."""
-        self._catch_up()
-
-    def skip(self, reason: str | Exception) -> None:
-        """Count a line that could not be used."""
-        if isinstance(reason, ResponseError):
-            reason = "it holds an error, or no readable response"
-        elif isinstance(reason, PolicyError):
-            reason = "its tool definitions cannot be read"
-        elif isinstance(reason, Exception):
-            reason = FOREIGN
-        self.tally.skipped[self.file, reason] += 1
 
 
 class _Open(msgspec.Struct, eq=False):
@@ -145,7 +65,7 @@ class AuditedRollout:
             labels=labels_for(audit.file) if settings.log else None,
         )
         self._needs_time, self._is_timed = bool(settings.log or policy.reads_time), False
-        self._turns = 0
+        self._turns = self._undecided_turns = 0
         self._has_diverged = False
         self._open: deque[_Open] = deque()
         self._by_id: dict[tuple[str, str], _Open] = {}
@@ -181,6 +101,7 @@ class AuditedRollout:
             stop = None if response.stop == "end" else response.stop
         self._count(stop, bool(response.calls), is_measured=limit is not None and response.output_tokens is not None)
         if response.calls or response.announced or self._follows_state:
+            self._undecided_turns += 1
             self._audit.defer(self._decide, _ReadTurn(turn, self._turns, response, stop))
         return response
 
@@ -192,8 +113,15 @@ class AuditedRollout:
         """Report the calls that are still open. They have no result, so they did not run."""
         self._audit.defer(self._report, 0)
 
+    def awaits_refused_call(self) -> bool:
+        """Whether a result may yet show that a call ran which was not let through."""
+        if self._undecided_turns:
+            return True
+        return any(one.finding.action != "execute" and not one.is_answered for one in self._open)
+
     def _decide(self, read: _ReadTurn) -> None:
         turn, response = read.turn, read.response
+        self._undecided_turns -= 1
         if self._needs_time:
             self.set_clock(turn.time)
             if self._policy.reads_time and not self._is_timed:

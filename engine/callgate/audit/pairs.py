@@ -2,15 +2,16 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import msgspec
 
 from callgate.audit.events import Result, Turn
+from callgate.audit.file_audit import Audit
 from callgate.audit.history import read_history, start_of_last_turn, text_turn
-from callgate.audit.judging import Audit, AuditedRollout
+from callgate.audit.judging import AuditedRollout
 from callgate.audit.records import context_of, from_column, rollout_id
 from callgate.formats import Request, normalize, read_request, result_text
 from callgate.formats.envelope import Document
@@ -21,6 +22,8 @@ from callgate.tools import Toolset
 
 _MAX_OPEN = 4096
 """How many conversations are followed at once. Past that, the one that has been quiet longest ends."""
+_MAX_OVERDUE = 4 * _MAX_OPEN
+"""How many more are kept because a result would show whether a refused call ran."""
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -51,6 +54,8 @@ class _Conversation:
     before: _Mark | None = None
     """What the latest request ended in. A retry ends in the same."""
     response_id: str | None = None
+    keys: Sequence[object] = ()
+    """What it can be found by."""
 
 
 class Pairs:
@@ -58,8 +63,10 @@ class Pairs:
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
-        self._open: OrderedDict[_Conversation, list[object]] = OrderedDict()
-        """Each with its keys in `_found`, and the one that has been quiet longest first."""
+        self._open: OrderedDict[_Conversation, None] = OrderedDict()
+        self._overdue: OrderedDict[_Conversation, None] = OrderedDict()
+        """In both, the one that has been quiet longest is first."""
+        self._has_ended_any = False
         self._found: dict[object, dict[_Conversation, None]] = {}
 
     def read(self, line: int, record: Document) -> None:
@@ -86,7 +93,8 @@ class Pairs:
         if conversation is None:
             id = name or f"{os.path.basename(self._audit.file)}:{line}"
             conversation = _Conversation(AuditedRollout(self._audit, id, context_of(record)), name)
-            if (shown or body.get("previous_response_id")) and self._audit.settings.gate.policy.keeps_state:
+            starts_midway = shown or body.get("previous_response_id")
+            if starts_midway and (self._has_ended_any or self._audit.settings.gate.policy.keeps_state):
                 self._audit.tally.partial_rollouts += 1
         elif shown is None or shown != conversation.before or shown == conversation.last:
             _give_results(conversation, shown, results)
@@ -103,7 +111,7 @@ class Pairs:
 
     def end(self) -> None:
         """End every conversation."""
-        for conversation in self._open:
+        for conversation in (*self._overdue, *self._open):
             conversation.rollout.end()
 
     def _continued(self, name: str | None, previous_id: object, shown: _Mark | None) -> _Conversation | None:
@@ -131,15 +139,27 @@ class Pairs:
             keys = [("response", str(conversation.response_id)), ("retry", conversation.before)]
             if conversation.last:
                 keys += conversation.last, conversation.last.place
-        self._open[conversation] = keys
+        self._open[conversation], conversation.keys = None, keys
         for key in keys:
             self._found.setdefault(key, {})[conversation] = None
         if len(self._open) > _MAX_OPEN:
-            self._forget(oldest := next(iter(self._open)))
-            oldest.rollout.end()
+            self._make_room()
+
+    def _make_room(self) -> None:
+        oldest, _ = self._open.popitem(last=False)
+        if oldest.rollout.awaits_refused_call():
+            self._overdue[oldest] = None
+            if len(self._overdue) <= _MAX_OVERDUE:
+                return
+            oldest = next(iter(self._overdue))
+        self._forget(oldest)
+        oldest.rollout.end()
+        self._has_ended_any = True
 
     def _forget(self, conversation: _Conversation) -> None:
-        for key in self._open.pop(conversation, ()):
+        self._open.pop(conversation, None)
+        self._overdue.pop(conversation, None)
+        for key in conversation.keys:
             del self._found[key][conversation]
             if not self._found[key]:
                 del self._found[key]

@@ -7,7 +7,7 @@ from typing import Any, TypedDict, cast
 import msgspec
 
 from callgate.audit import pairs
-from callgate.audit.judging import UNUSABLE
+from callgate.audit.file_audit import UNUSABLE
 from callgate.audit.lines import as_document
 from callgate.audit.records import rollout_id
 from callgate.formats.envelope import Document, parse

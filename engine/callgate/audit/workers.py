@@ -9,7 +9,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from multiprocessing import get_context
 from multiprocessing.sharedctypes import Synchronized
@@ -18,11 +18,11 @@ from typing import BinaryIO
 
 import msgspec
 
+from callgate.audit.file_audit import Audit, Settings
 from callgate.audit.files import find_files, size_of, unread
 from callgate.audit.findings import Finding, Tally
 from callgate.audit.forks import EarlierTurns
 from callgate.audit.jobs import JOB_BYTES, Job, Transcript, identify, jobs_for
-from callgate.audit.judging import Audit, Settings
 from callgate.audit.log import remove_earlier_audits
 from callgate.trace.drops import dropped
 
@@ -32,7 +32,7 @@ Progress = Callable[[int, int], None]
 _PROGRESS_SECONDS = 0.1
 _JOBS_FOR_EACH_CORE = 4
 _OBJECTS_BETWEEN_COLLECTIONS = 5000
-_NOT_ASCII = re.compile(rb"[\x7f-\xff]+")
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -76,10 +76,13 @@ def audit_files(
         if progress:
             progress(done, size)
 
-    if cores == 1:
-        _run_here(transcripts, settings, total, output, show_progress)
-    else:
-        _run_in_pool(transcripts, settings, total, output, show_progress, cores)
+    try:
+        if cores == 1:
+            _run_here(transcripts, settings, total, output, show_progress)
+        else:
+            _run_in_pool(transcripts, settings, total, output, show_progress, cores)
+    except _OutputError as error:
+        raise error.args[0] from None
     return total
 
 
@@ -89,8 +92,11 @@ class _OutputError(Exception):
 
 def _write(output: BinaryIO, finding: Finding) -> None:
     """It writes only ASCII, so that no control or direction mark of a model's reaches a terminal."""
+    line = _encode(finding)
+    if not line.isascii():
+        line = _NOT_ASCII.sub(_escaped, line)
     try:
-        output.write(_NOT_ASCII.sub(_escaped, _encode(finding)) + b"\n")
+        output.write(line + b"\n")
     except OSError as error:
         raise _OutputError(error) from None
 
@@ -106,13 +112,12 @@ def _run(job: Job, settings: Settings, output: BinaryIO | None, advance: Callabl
     for file in job.files:
         tally = Tally(settings.show)
         audit = Audit(settings, file, tally, report, advance, earlier)
-        try:
-            with _rare_collections(), closing(audit):
+        with _rare_collections():
+            try:
                 job.work(audit)
-        except _OutputError as error:
-            raise error.args[0] from None
-        except OSError as error:
-            tally.unread.append(unread(file, error))
+            except OSError as error:
+                tally.unread.append(unread(file, error))
+            audit.catch_up()
         if job.starts_file and (tally.turns or not tally.unread):
             tally.files += 1
         total.merge(tally)

@@ -150,7 +150,10 @@ def _notes(tally: Tally) -> Iterator[str]:
     if tally.untimed_turns:
         yield f"The policy reads the time, and the present stood in for it in {counted(tally.untimed_turns, 'turn')}."
     if tally.partial_rollouts:
-        yield f"The first turns of {counted(tally.partial_rollouts, 'rollout')} are missing, so counts start too low."
+        yield (
+            f"The first turns of {counted(tally.partial_rollouts, 'rollout')} are missing or too far back, "
+            "so a policy's counts start too low there."
+        )
     left_out = tally.left_out()
     yield from map(str, left_out[:_MAX_LEFT_OUT])
     if len(left_out) > _MAX_LEFT_OUT:
