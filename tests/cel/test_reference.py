@@ -33,6 +33,14 @@ def reference(source, variables):
     return FAILS if result.type() == google.Type.ERROR else as_json(result.plain_value())
 
 
+def trips_google(source, variables):
+    """Inside nested macros, cel-expr-python 0.1.4 may take another macro's variable for the optional of an `optMap`."""
+    if "Map(" not in source:
+        return False
+    result = ENVIRONMENT.compile(source, disable_check=True).eval(data=variables)
+    return result.type() == google.Type.ERROR and ").hasValue()" in str(result.value())
+
+
 def ours(function, *arguments):
     try:
         return as_json(function(*arguments))
@@ -52,6 +60,7 @@ def compare(rng):
     """Check a few expressions over one set of variables, and give the outcomes."""
     variables = generate.variables(rng)
     sources = [generate.expression(rng, kind, rng.randint(1, 4)) for kind in ("any", "any", "bool", "bool", "bool")]
+    sources = [source for source in sources if not trips_google(source, variables)]
     outcomes = [reference(source, variables) for source in sources]
     conditions = []
     for source, outcome in zip(sources, outcomes, strict=True):

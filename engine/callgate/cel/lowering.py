@@ -33,11 +33,13 @@ class Lowering:
         self.items: dict[str, str] = {}
         """Python's name for each macro variable in scope."""
         self._variables = {name: self.out.fresh() for name in variables}
-        self._shared: dict[tuple[Path, str, Type], Expr] | None = {}
+        self._shared: dict[tuple[Path, str, Type], tuple[str, Expr]] | None = {}
+        """For each path that was read, the variable that keeps its value, and the expression that sets it."""
         self._budget: str | None = None
         self._steps: str | None = None
 
     def finish(self) -> Callable[..., Any]:
+        """The function, which takes the variables in order."""
         return self.out.finish(list(self._variables.values()))
 
     def expression(self, node: Node, wanted: Type) -> Expr:
@@ -52,14 +54,17 @@ class Lowering:
         return value
 
     def budget(self) -> Expr:
+        """The present expression's `Budget`, which is made only if this is called."""
         self._budget = self._budget or self.out.fresh()
         return load(self._budget)
 
     def steps(self) -> str:
+        """The variable that counts down the present expression's steps."""
         self._steps = self._steps or self.out.fresh()
         return self._steps
 
     def value(self, node: Node) -> Expr:
+        """The node's value, which may not be plain yet."""
         out = self.out
         match node:
             case Constant():
@@ -112,11 +117,16 @@ class Lowering:
         if path is None or self._shared is None:
             return self._narrowed(node, wanted)
         # Read at first need and then kept. A read that fails keeps nothing, so it fails each rule in turn.
-        if (key := (path, node.text, wanted)) not in self._shared:
-            name = self.out.unset_variable()
-            unset = py.compare(load(name), ast.Is, self.out.value(None))
-            self._shared[key] = py.choose(unset, py.keep(name, self._narrowed(node, wanted)), load(name))
-        return self._shared[key]
+        key = path, node.text, wanted
+        is_first = key not in self._shared
+        if is_first:
+            name = self.out.fresh()
+            self._shared[key] = name, py.keep(name, self._narrowed(node, wanted))
+        name, read = self._shared[key]
+        if is_first and not self.items:
+            return read
+        self.out.start_as_none(name)
+        return py.choose(py.compare(load(name), ast.Is, self.out.value(None)), read, load(name))
 
     def _narrowed(self, node: Node, wanted: Type) -> Expr:
         return self._guarded(self.value(node), values.classes_of(wanted), values.narrow, wanted, node.subject)

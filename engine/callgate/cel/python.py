@@ -14,7 +14,8 @@ Body = AbstractContextManager[None]
 
 # Given as each node is made: `ast.fix_missing_locations` would take longer than compiling does.
 _AT: dict[str, Any] = {"lineno": 1, "col_offset": 0}
-_LOAD, _STORE = ast.Load(), ast.Store()
+_LOAD, _STORE, _NOT = ast.Load(), ast.Store(), ast.Not()
+_SIGNS = {operator: operator() for operator in ast.cmpop.__subclasses__()}
 _SINGLETONS = {value: ast.Constant(value, **_AT) for value in (None, True, False)}
 
 
@@ -30,6 +31,7 @@ def _store(name: str) -> ast.Name:
 
 
 def keep(name: str, value: Expr) -> Expr:
+    """`(name := value)`."""
     return ast.NamedExpr(_store(name), value, **_AT)
 
 
@@ -46,11 +48,11 @@ def call(function: Expr, *arguments: Expr) -> Expr:
 
 
 def compare(left: Expr, operator: type[ast.cmpop], right: Expr) -> Expr:
-    return ast.Compare(left, [operator()], [right], **_AT)
+    return ast.Compare(left, [_SIGNS[operator]], [right], **_AT)
 
 
 def negate(operand: Expr) -> Expr:
-    return ast.UnaryOp(ast.Not(), operand, **_AT)
+    return ast.UnaryOp(_NOT, operand, **_AT)
 
 
 def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
@@ -76,6 +78,7 @@ class Writer:
     def __init__(self) -> None:
         self._body: Block = []
         self._block = self._body
+        self._starting_as_none: dict[str, Expr] = {}
         self._numbers = count()
         self._names: dict[int, str] = {}
         self._globals: dict[str, Any] = {"__builtins__": {}}
@@ -83,6 +86,7 @@ class Writer:
         """Open `for` and `try` bodies. Python allows 20 in a function."""
 
     def fresh(self) -> str:
+        """A name that the function does not use yet."""
         return f"v{next(self._numbers)}"
 
     def value(self, value: object) -> Expr:
@@ -107,13 +111,13 @@ class Writer:
         self._block.insert(self.mark() if at is None else at, ast.Assign([_store(name)], value, **_AT))
 
     def variable(self, value: Expr) -> str:
+        """Assign to a fresh name, and give that."""
         self.assign(name := self.fresh(), value)
         return name
 
-    def unset_variable(self) -> str:
-        """A variable that is None when the function starts."""
-        self._body.insert(0, ast.Assign([_store(name := self.fresh())], self.value(None), **_AT))
-        return name
+    def start_as_none(self, name: str) -> None:
+        """Make a variable None when the function starts."""
+        self._starting_as_none[name] = _store(name)
 
     def decrement(self, name: str) -> None:
         self._block.append(ast.AugAssign(_store(name), ast.Sub(), self.value(1), **_AT))
@@ -171,6 +175,9 @@ class Writer:
         return self._inside(statement.body, -self.nesting)
 
     def finish(self, parameters: Sequence[str]) -> Callable[..., Any]:
+        """Compile what was written, as a function of these parameters."""
+        if targets := list(self._starting_as_none.values()):
+            self._body.insert(0, ast.Assign(targets, self.value(None), **_AT))
         module = ast.Module([_definition("expression", parameters, self._body)], [])
         exec(compile(module, "<cel>", "exec"), self._globals)
         function: Callable[..., Any] = self._globals.pop("expression")
