@@ -56,7 +56,7 @@ def test_nothing_slow_is_imported_before_the_hand_over():
     ours = set(names[names.index("runpy") + 1 :])
     assert done.returncode == 0
     assert {"callgate.hooks.handover"} <= ours
-    assert ours <= {"callgate", "callgate.hooks", "callgate.hooks.handover", "_socket", "zlib"}
+    assert ours <= {"callgate", "callgate.hooks", "callgate.hooks.handover", "_socket"}
 
 
 def test_it_answers_as_the_plain_hook_does_and_shares_its_counts(tmp_path):

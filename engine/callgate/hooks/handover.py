@@ -16,7 +16,6 @@ import marshal
 import os
 import sys
 import time
-import zlib
 
 BLOCK = 2
 """The exit status on which every host refuses the call."""
@@ -118,7 +117,8 @@ def _exit(status: int, out: bytes, err: bytes) -> None:
 def _greeted_connection(patience: float, idle_seconds: float) -> _socket.socket:
     """Raises `OSError` if no resident process is ready in time. The next call then starts another."""
     expected, here = identity(), os.getcwd()
-    name = f"{zlib.crc32(expected):08x}.socket"
+    # A remainder by a prime serves as a hash, since loading a module with a real one would slow every call.
+    name = f"{int.from_bytes(expected) % (2**61 - 1):x}.socket"
     # A socket's address holds about a hundred bytes, which a whole path may exceed.
     os.chdir(_private_folder())
     try:
