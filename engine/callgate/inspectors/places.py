@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from callgate.inspectors.values import listed_var
 from callgate.inspectors.workspace import Workspace, join, normalize
@@ -13,15 +13,12 @@ from callgate.inspectors.workspace import Workspace, join, normalize
 FRESH = "tmp.\ud803"
 """The name of what `mktemp` makes. It holds a mark, which no input may hold."""
 
-_Kind = Literal["protected", "plain", "scratch"]
+Names = list[str]
+"""An absolute path, name by name."""
+
 _VARIABLE = re.compile(r"\$(\w+)")
 _GLOB = re.compile(r"[*?\[]")
 _MAX_PATTERN = 32
-
-
-class _Entry(NamedTuple):
-    names: list[str]
-    kind: _Kind
 
 
 class Places:
@@ -40,41 +37,44 @@ class Places:
 
     def is_scratch(self, path: str) -> bool:
         """Whether a normalized path is in a scratch folder."""
-        return self._kind(path) == "scratch"
+        names = _names(path)
+        others = max(_depth_in(self._workspaces_and_home, names), _depth_in(self._protected_entries, names, doubt=True))
+        return _depth_in(self._scratch_entries, names) > others
 
     def is_protected(self, path: str, *, whole_tree: bool = False) -> bool:
         """Whether a normalized path is in a protected place or, with `whole_tree`, holds one."""
-        if not self._protected and not self._policy_files:
-            return False
         names = _names(path)
-        below = (entry for entry in self._entries if len(entry.names) >= len(names) and _agree(names, entry))
-        holds = whole_tree and any(entry.kind == "protected" for entry in below)
-        return holds or self._kind(path) == "protected"
+        deeper = (entry for entry in self._protected_entries if len(entry) >= len(names))
+        if whole_tree and any(_agree(names, entry, doubt=True) for entry in deeper):
+            return True
+        depth = _depth_in(self._protected_entries, names, doubt=True)
+        return depth >= 0 and depth >= _depth_in(self._workspaces_and_home + self._scratch_entries, names)
 
     def names_protected(self, name: str) -> bool:
         """Whether a protected entry ends in this name: all there is to go by when its folder is not known."""
         return any(entry.rpartition("/")[2] == name for entry in (*self._protected, *self._policy_files))
 
-    def _kind(self, path: str) -> _Kind:
-        names = _names(path)
-        holding = (entry for entry in self._entries if len(entry.names) <= len(names) and _agree(names, entry))
-        return next((entry.kind for entry in holding), "plain")
-
     @cached_property
-    def _entries(self) -> list[_Entry]:
-        """The deepest first, and among equals the strictest."""
-        roots = [*self.workspace.roots, *self.workspace.real_roots]
+    def _protected_entries(self) -> list[Names]:
         # SQLite keeps part of a store in files beside it.
         files = [name for file in self._policy_files for name in (file, f"{file}-*")]
-        entries = [_Entry(_names(path), "protected") for path in self._spellings((*self._protected, *files))]
-        entries += [_Entry(_names(path), "plain") for path in (*roots, *self._spellings(("~",)))]
+        return [_names(path) for path in self._spellings((*self._protected, *files))]
+
+    @cached_property
+    def _scratch_entries(self) -> list[Names]:
+        """Less those that hold a workspace: what lies beside one is other people's work, such as the next rollout's."""
         fresh = f"{self.temporary[0]}/{FRESH}"
-        for path in (*self.temporary, *self._spellings((fresh, *self._scratch))):
-            entry = _Entry(_names(path), "scratch")
-            # What lies beside a workspace is other people's work, such as the next rollout's.
-            if not any(len(root) >= len(entry.names) and _agree(root, entry) for root in map(_names, roots)):
-                entries.append(entry)
-        return sorted(entries, key=lambda entry: -len(entry.names))
+        entries = map(_names, (*self.temporary, *self._spellings((fresh, *self._scratch))))
+        return [entry for entry in entries if all(_depth_in([entry], root) < 0 for root in self._workspaces)]
+
+    @cached_property
+    def _workspaces(self) -> list[Names]:
+        return [_names(root) for root in {*self.workspace.roots, *self.workspace.real_roots}]
+
+    @cached_property
+    def _workspaces_and_home(self) -> list[Names]:
+        """These are neither scratch nor protected, even within a folder that is."""
+        return self._workspaces + [_names(path) for path in self._spellings(("~",))]
 
     def _spellings(self, entries: Sequence[str]) -> Iterator[str]:
         """Each entry from each workspace, as named and with its links followed, unless its `$VARIABLE` is not set."""
@@ -82,8 +82,10 @@ class Places:
             if (variable := _VARIABLE.match(entry)) and not os.environ.get(variable[1]):
                 continue
             expanded = os.path.expandvars(entry) if variable else os.path.expanduser(entry)
-            for path in dict.fromkeys(normalize(join(root, expanded)) for root in self.workspace.roots):
-                yield from dict.fromkeys((path, self.workspace.follow(path)))
+            for root in self.workspace.roots[:1] if expanded.startswith("/") else self.workspace.roots:
+                yield (path := normalize(join(root, expanded)))
+                if (followed := self.workspace.follow(path)) != path:
+                    yield followed
 
 
 def is_pattern(name: str) -> bool:
@@ -101,18 +103,23 @@ def may_match(name: str, pattern: str) -> bool:
     )
 
 
-def _names(path: str) -> list[str]:
+def _names(path: str) -> Names:
     return path.split("/")[1:] if path != "/" else []
 
 
-def _agree(names: list[str], entry: _Entry) -> bool:
-    """Whether a path and an entry name the same folders, as far as both go."""
-    for name, wanted in zip(names, entry.names, strict=False):
+def _depth_in(entries: list[Names], path: Names, *, doubt: bool = False) -> int:
+    """The length of the longest entry that the path is in, or -1 if it is in none."""
+    return max((len(entry) for entry in entries if len(entry) <= len(path) and _agree(path, entry, doubt)), default=-1)
+
+
+def _agree(path: Names, entry: Names, doubt: bool) -> bool:
+    """Whether they name the same folders, as far as both go.
+
+    With `doubt`, so does a path that is a pattern which could match, or that differs only in letter case.
+    """
+    for name, wanted in zip(path, entry, strict=False):
         if name == wanted or ("*" in wanted and fnmatchcase(name, wanted)):
             continue
-        # Doubt counts towards protection: a pattern that could match, or a disk that ignores letter case.
-        if entry.kind != "protected" or len(name) > len(wanted) + _MAX_PATTERN:
-            return False
-        if not may_match(wanted.lower(), name.lower()):
+        if not doubt or len(name) > len(wanted) + _MAX_PATTERN or not may_match(wanted.lower(), name.lower()):
             return False
     return True
