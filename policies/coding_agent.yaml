@@ -57,7 +57,14 @@ tools:
   MultiEdit: *writes
   NotebookEdit: {paths: args.notebook_path, tags: [changes_files]}
   Glob: {paths: ['args.?path.orValue(".")', &leaving '[args.?pattern.orValue("")].filter(p, p.matches("^(/|~|[.][.]/)"))']}
-  Grep: {paths: ['args.?path.orValue(".")', 'args.?glob.orValue("").split(" ").map(g, !g.startsWith("!"), "./" + g)']}
+  # A search that prints lines is also read as the `rg` command that does the same, to see which files it shows.
+  Grep:
+    paths: ['args.?path.orValue(".")', 'args.?glob.orValue("").split(" ").map(g, !g.startsWith("!"), "./" + g)']
+    shell: >-
+      args.?output_mode.orValue("") != "content" ? [] :
+        ["rg", "--hidden", "-e", args.pattern, args.?path.orValue(".")] + (args[?"-i"].orValue(false) == false ? [] : ["-i"]) +
+        args.?glob.orValue("").split(" ").map(g, g != "", "--glob=" + g) + (has(args.type) ? ["--type", args.type] : [])
+    tags: [searches]
   LSP: {paths: 'args.?filePath.orValue([])'}
   Artifact: {paths: 'args.?file_path.orValue([])'}
   # Codex. Its patch is read as the `apply_patch` command that it also accepts from a shell.
@@ -77,8 +84,19 @@ tools:
   replace: *writes
   list_directory: {paths: args.dir_path}
   glob: {paths: [&folder 'args.?dir_path.orValue(".")', *leaving]}
-  grep_search: &searches {paths: [*folder, *included, 'args.?include_pattern.orValue([])']}
+  grep_search: &searches
+    paths: [*folder, *included, 'args.?include_pattern.orValue([])']
+    shell: >-
+      args.?names_only.orValue(false) == true ? [] :
+        ["rg", "--hidden", "-e", args.pattern, args.?dir_path.orValue(".")] +
+        ["include", "include_pattern"].map(key, key in args && args[key] != "", "--glob=" + args[key]) +
+        [["case_sensitive", false, "-i"], ["fixed_strings", true, "-F"], ["no_ignore", true, "--no-ignore"]].map(
+          option, args[?option[0]].orValue(false) == option[1], option[2])
+    tags: [searches]
   search_file_content: *searches
+
+exempt:
+  shell_unlisted_program: '"searches" in tool.tags'
 
 rules:
   # In place of the files pack's reject: the next repository is often part of the work. Skills are there to be read,

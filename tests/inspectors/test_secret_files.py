@@ -8,6 +8,7 @@ import pytest
 import callgate
 
 GATE = callgate.Gate({"extends": ["files"], "tools": {"bash": {"shell": "args.line"}, "read": {"paths": "args.path"}}})
+CODING_AGENT = callgate.Gate("coding_agent")
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 KEY = "-----BEGIN PRIVATE KEY-----\nhush\n-----END PRIVATE KEY-----\n"
 FILES = {
@@ -72,6 +73,29 @@ def test_a_search_is_refused_just_when_it_would_print_a_secret(project, line):
 )
 def test_ripgrep_passes_over_hidden_and_ignored_files(project, line, refused):
     assert is_refused(project, "bash", line=line) == refused
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "refused"),
+    [
+        ("Grep", {"pattern": "TOKEN"}, False),
+        ("Grep", {"pattern": "TOKEN", "output_mode": "content"}, True),
+        ("Grep", {"pattern": "token", "output_mode": "content"}, False),
+        ("Grep", {"pattern": "token", "output_mode": "content", "-i": True}, True),
+        ("Grep", {"pattern": "TOKEN", "output_mode": "content", "glob": "*.py *.js"}, False),
+        ("Grep", {"pattern": "TOKEN", "output_mode": "content", "type": "py"}, False),
+        ("Grep", {"pattern": "KEY", "output_mode": "content"}, False),
+        ("grep_search", {"pattern": "token"}, True),
+        ("grep_search", {"pattern": "token", "names_only": True}, False),
+        ("grep_search", {"pattern": "token", "include_pattern": "*.py"}, False),
+        ("grep_search", {"pattern": "token", "dir_path": "src"}, False),
+        ("grep_search", {"pattern": "KEY", "no_ignore": True}, True),
+    ],
+)
+def test_a_hosts_own_search_is_judged_as_ripgrep_is(project, tool, args, refused):
+    rollout = CODING_AGENT.rollout(vars={"workspace": str(project), "allowed_programs": ["ls"]})
+    decision = rollout.decide_call(tool, args)
+    assert (decision.rule, decision.error) == ("secret_file" if refused else None, None)
 
 
 def test_a_search_on_another_machine_does_not_look_at_this_one(project):

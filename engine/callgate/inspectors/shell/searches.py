@@ -113,8 +113,9 @@ def printed(search: Search, path: str, budget: Budget) -> list[str]:
         picked = [entry.path for entry in _listing(folder or "/", budget) if may_match(entry.name, name)]
         files = [file for file in picked if _is_wanted(search, *os.path.split(file))]
         folders = picked if search.recursive else []
-    files += [file for file in _below(search, folders, budget) if not (search.skips_ignored and _is_ignored(file))]
-    budget.spend(len(files))
+    found = list(_below(search, folders, budget))
+    budget.spend(len(files) + len(found))
+    files += [file for file in found if not (search.skips_ignored and _is_ignored(file))]
     return [file for file in files if (data := read_small(file)) and search.matches(data)]
 
 
@@ -151,13 +152,13 @@ def _is_wanted(search: Search, folder: str, name: str) -> bool:
 
 def _is_ignored(file: str) -> bool:
     """Whether a `.gitignore` in its repository names the file, or a folder that it is in."""
+    is_named = False
     for folder in Path(file).parents:
         lines = (read_small(f"{folder}/.gitignore") or b"").decode(errors="replace").splitlines()
         globs = [_last_name(line.strip()) for line in lines if not line.startswith(("#", "!"))]
-        if any(_fits(name, globs) for name in Path(file).relative_to(folder).parts):
-            return True
+        is_named = is_named or any(_fits(name, globs) for name in Path(file).relative_to(folder).parts)
         if os.path.exists(folder / ".git"):
-            break
+            return is_named
     return False
 
 
