@@ -27,6 +27,13 @@ def test_findings_fail_only_when_strict(command, write):
     assert (outcome.status, command(*arguments, "--strict").status) == (0, 1)
 
 
+def test_a_note_is_shown_and_never_fails(command, write):
+    outcome = command(
+        "test", write("p.yaml", POLICY.replace("args.amount > 100", "rollout.succeeded.sign_in == 0")), "--strict"
+    )
+    assert (outcome.status, "Note: The policy relies on the success of `sign_in`" in outcome.out) == (0, True)
+
+
 def test_a_policy_that_does_not_load_is_bad_input(command, write):
     assert "p.yaml:2" in command("test", write("p.yaml", POLICY.replace("args.", "arg."))).complaint
 

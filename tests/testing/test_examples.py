@@ -11,13 +11,13 @@ from tests.cli.samples import EXAMPLES
 def test_an_examples_policy_passes_its_tests_with_no_finding(name):
     tools = json.loads((EXAMPLES / name / "tools.json").read_text())
     report = testing.run(EXAMPLES / name / "policy.yaml", tools=tools)
-    assert (report.failures, report.findings) == ([], [])
+    assert (report.failures, report.findings, report.notes) == ([], [], [])
 
 
 @pytest.mark.parametrize("name", ["airline", "retail"])
 def test_a_policy_that_remembers_passes_its_tests_with_no_finding(name):
     report = testing.run(EXAMPLES / name / "policy.yaml")
-    assert (report.failures, report.findings) == ([], [])
+    assert (report.failures, report.findings, report.notes) == ([], [], [])
 
 
 def test_the_coding_policy_passes_with_no_schemas_as_in_a_hook():

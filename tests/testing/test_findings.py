@@ -251,6 +251,23 @@ def test_a_schema_that_cannot_be_read_is_found():
     assert finding.kind == "unreadable_schema"
 
 
+def test_a_part_of_a_schema_that_is_not_checked_is_found():
+    [finding] = found({}, [tool("odd", [], size={"$ref": "#/$defs/nothing"})])
+    assert (finding.kind, "`properties.size.$ref`" in finding.message) == ("unreadable_schema", True)
+
+
+@pytest.mark.parametrize("reliance", [rule(when="rollout.succeeded.grep == 0"), {"remember": {"a": {"tool": "grep"}}}])
+def test_a_policy_that_relies_on_a_success_is_told_to_say_how_the_tool_fails(reliance):
+    [note] = testing.run(reliance).notes
+    assert "`grep`" in note
+    for settled in (
+        {"tools": {"*": {"failed": 'result.text == "Error"'}}},
+        {"tools": {"grep": {"failed": None}}},
+        {"tests": [{"tool": "grep", "fails": True, "expect": "execute"}]},
+    ):
+        assert testing.run(reliance | settled).notes == []
+
+
 BOOKING = tool(
     "pay",
     ["day", "seats"],

@@ -23,7 +23,9 @@ def test(
         say(f"FAILED {failure}", color="red")
     for finding in report.findings:
         say(finding, color="yellow")
-    if report.failures or report.findings:
+    for note in report.notes:
+        say(f"Note: {note}")
+    if report.failures or report.findings or report.notes:
         say()
     totals = f"{counted(report.passed, 'test')} passed, {len(report.failures):,} failed"
     say(f"{totals}, {counted(len(report.findings), 'finding')}.", bold=True)

@@ -18,19 +18,28 @@ class Case:
     """One entry under `tests`, or one value of its `each`."""
 
     name: str
+    """The test's name or number, with its values of `each`."""
     origin: Origin = field(repr=False)
+    """Internal: where the test is written."""
     test: TestEntry = field(repr=False)
+    """Internal: the test as it is written."""
     gate: Gate = field(repr=False)
+    """Internal: the policy, with the test's `given`."""
     matched: set[str] = field(default_factory=set, repr=False)
-    """The ids of the rules that matched when it ran, winners or not."""
+    """Internal: the ids of the rules that matched when it ran, winners or not."""
     unnamed: set[str | None] = field(default_factory=set, repr=False)
-    """The rules that decided a step which has an `expect` and does not say by which rule."""
+    """Internal: the rules that decided a step which has an `expect` and does not say by which rule."""
 
     def __str__(self) -> str:
         return self.name
 
     def run(self) -> None:
-        """Raises `AssertionError` at the first step that is not decided as expected."""
+        """Run the test in a new rollout.
+
+        Raises:
+            AssertionError: A step is not decided as expected.
+            PolicyError: A step's `response` cannot be read.
+        """
         __tracebackhide__ = True
         rollout = self.gate.with_fresh_counters().rollout(context=self.test.context)
         rollout.observer = lambda _, judgment: self.matched.update(

@@ -18,6 +18,8 @@ Result = Literal["matched", "no match", "failed", "skipped", "counted"]
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
+    """What one rule or counter made of a call."""
+
     rule: str
     file: str
     line: int | None

@@ -13,7 +13,7 @@ from callgate.policy.parts import Use
 from callgate.policy.rules import Memory
 from callgate.testing.demands import Demand, Path, demands, demands_as_whole
 from callgate.testing.finding import Finding, Kind, at
-from callgate.tools import Schema, Toolset
+from callgate.tools import Schema, Toolset, wording
 
 Shape = dict[str, Any]
 """One alternative of a JSON Schema."""
@@ -74,11 +74,10 @@ def _shapes(path: Path, schemas: list[Schema], memories: dict[str, Memory]) -> l
         return [{"type": "string"}]
     if path[:2] != ("rollout", "memory") or not path[2:] or (memory := memories.get(str(path[2]))) is None:
         return []
-    if memory.key is None:
-        return Schema({"properties": {"value": _shape_of(memory.value.node)}}).at(("value", *path[3:]))
-    if not path[3:]:
+    if memory.key and not path[3:]:
         return [{"type": "object", "never_null": True}]
-    return Schema({"properties": {"value": _shape_of(memory.value.node)}}).at(("value", *path[4:]))
+    within_value = path[4:] if memory.key else path[3:]
+    return Schema({"properties": {"value": _shape_of(memory.value.node)}}).at(("value", *within_value))
 
 
 def _shape_of(node: tree.Node) -> Shape:
@@ -167,8 +166,7 @@ def _enum(shape: Shape) -> list[Any] | None:
 def _types(shape: Shape) -> set[str]:
     if (allowed := _enum(shape)) is not None:
         return {_PYTHON_TYPES.get(type(value), "null") for value in allowed}
-    written = shape.get("type", "any")
-    return {"number" if name == "integer" else name for name in ([written] if isinstance(written, str) else written)}
+    return {"number" if name == "integer" else name for name in wording.types(shape) or ["any"]}
 
 
 def _fields(shapes: list[Shape]) -> set[str]:

@@ -18,6 +18,7 @@ from callgate.trace.secret_names import letters
 Path = tuple[str, ...]
 
 _PICKS_ITS_TOOLS = {("call", "name"), ("tool", "name"), ("tool", "tags")}
+_MAX_PLACES = 5
 _SEPARATOR = re.compile(r"[_./:-]+")
 _TAG_TEST = re.compile(r"""["']([\w.:-]+)["']\s+in\s+tool\.tags\b""")
 
@@ -208,6 +209,10 @@ def _unreadable_schemas(suite: Suite, tools: Toolset) -> Iterator[Finding]:
     for name, tool in tools.items():
         if tool.schema and tool.schema.problem:
             problem = f"every call to `{name}` is rejected, since its schema cannot be read: {tool.schema.problem}"
+            yield Finding("unreadable_schema", suite.document.name, None, problem)
+        elif tool.schema and tool.schema.unchecked:
+            places = ", ".join(f"`{place}`" for place in tool.schema.unchecked[:_MAX_PLACES])
+            problem = f"calls to `{name}` are not checked against what cannot be understood in its schema: {places}."
             yield Finding("unreadable_schema", suite.document.name, None, problem)
 
 
