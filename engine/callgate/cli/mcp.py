@@ -1,7 +1,6 @@
 """`callgate mcp`: an MCP server on standard input and output, which gates another that it starts."""
 
 import asyncio
-import os
 import shutil
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +11,7 @@ from callgate.cli import BAD_INPUT
 from callgate.cli.options import GateName, LogFolder, StorePlace, install_hint
 from callgate.cli.output import complain
 from callgate.gate import Gate
+from callgate.ids import new_id
 from callgate.reloading import ReloadingGate
 from callgate.store import default_path, open_store
 
@@ -36,7 +36,7 @@ def mcp(
         return BAD_INPUT
     opened = open_store(store or default_path())
     gates = ReloadingGate(lambda: Gate(policy, log=log, store=opened, name=name), complain)
-    id = id or f"mcp-{Path(server[0]).stem}-{os.urandom(8).hex()}"
+    id = id or f"mcp-{Path(server[0]).stem}-{new_id()}"
     gates.current().rollout(id).summary()  # A store that cannot be used is better reported now than at the first call.
 
     from callgate.cli.mcp_server import serve

@@ -3,6 +3,7 @@
 import json
 
 from callgate.policy.schema import PolicyFile
+from callgate.tools.wording import types
 
 
 def schema() -> None:
@@ -11,6 +12,5 @@ def schema() -> None:
     for section in document["properties"].values():
         # A section whose entries are all commented out is null, and the loader accepts that.
         if isinstance(section.get("default"), list | dict):
-            types = section["type"]
-            section["type"] = [*([types] if isinstance(types, str) else types), "null"]
+            section["type"] = [*types(section), "null"]
     print(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | document, indent=2))

@@ -1,4 +1,4 @@
-"""What the hook keeps of a session beside its rollout, and the files in which version 1 kept sessions."""
+"""What the hook keeps of a session beside its rollout, and the files in which the first release kept sessions."""
 
 import json
 import os
@@ -15,6 +15,8 @@ from callgate.store import Store, default_path
 
 
 class OldSession(msgspec.Struct):
+    """A session as the first release stored it."""
+
     rollout: dict[str, Any]
     project: str | None = None
 
@@ -29,6 +31,7 @@ def project_of(store: Store, session_id: str, first_seen: str) -> str:
 
 
 def old_session_file(folder: Path | None, session_id: str, policy_path: Path | None) -> Path:
+    """Where the first release would have kept this session. `folder` is the option `--state`."""
     name = sha256(ascii((session_id, str(policy_path))).encode()).hexdigest()[:32]
     return (folder or default_path().with_name("sessions")).absolute() / f"{name}.session"
 

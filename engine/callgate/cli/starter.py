@@ -14,6 +14,8 @@ from callgate.cli.output import safe
 from callgate.model import Risk
 from callgate.policy.rules import is_glob
 from callgate.tools import Tool, Toolset
+from callgate.tools.spelling import words_in
+from callgate.tools.wording import types
 
 # The riskiest verb in a name counts: `get_and_delete` is no read.
 _VERBS: dict[Risk, str] = {
@@ -81,6 +83,7 @@ rules:
 
 
 def starter_policy(tools: Toolset) -> str:
+    """The text of a commented policy, with tests, for at least one tool."""
     arguments = {name: _inspected(tool) for name, tool in tools.items()}
     kinds = [kind for kind in _KINDS if any(kind in found for found in arguments.values())]
     risks = {entry["name"]: _risk(tools[entry["name"]], entry.get("annotations", {})) for entry in tools.definitions}
@@ -134,7 +137,7 @@ def _risk(tool: Tool, stated: Mapping[str, Any]) -> tuple[Risk, str]:
     if "shell" in _inspected(tool):
         return "medium", "it runs commands"
     for level, verbs in _VERBS.items():
-        if found := [word for word in _words(tool.name) if word in verbs.split()]:
+        if found := [word for word in words_in(tool.name) if word in verbs.split()]:
             return level, f'"{found[0]}" is in its name'
     return "unrated", "choose low, medium, high or critical"
 
@@ -143,8 +146,8 @@ def _inspected(tool: Tool) -> dict[str, list[str]]:
     """The arguments that look like an inspector's business, by its kind."""
     found: dict[str, list[str]] = {}
     for name, schema in tool.schema.arguments.items() if tool.schema else ():
-        ending = "".join(_words(name)[-1:])
-        if ending in ("query", "statement") and "sql" in _words(f"{tool.name} {tool.description} {schema}"):
+        ending = "".join(words_in(name)[-1:])
+        if ending in ("query", "statement") and "sql" in words_in(f"{tool.name} {tool.description} {schema}"):
             ending = "sql"
         for kind, about in _KINDS.items():
             # A tool has one command line.
@@ -158,27 +161,18 @@ def _inspected(tool: Tool) -> dict[str, list[str]]:
 def _is_local(tool: Tool, path_argument: str) -> bool:
     """Whether a path names a file on this machine, and not one in a hosted repository or a bucket."""
     arguments = tool.schema.arguments if tool.schema else {}
-    if _REMOTE_HOLDERS.isdisjoint("_".join(_words(name)).removesuffix("_name") for name in arguments):
+    if _REMOTE_HOLDERS.isdisjoint("_".join(words_in(name)).removesuffix("_name") for name in arguments):
         return True
-    return "local" in _words(f"{path_argument} {arguments[path_argument]}")
+    return "local" in words_in(f"{path_argument} {arguments[path_argument]}")
 
 
 def _holds_text(schema: object) -> bool:
     """Free text, or a list of it. An editor's `command`, chosen from an enum, is no command line."""
     if not isinstance(schema, dict) or "enum" in schema:
         return False
-    types = _types(schema)
-    inner = [*schema.get("anyOf", ()), *([schema.get("items")] if "array" in types else [])]
-    return "string" in types or any(map(_holds_text, inner))
-
-
-def _types(schema: Mapping[str, Any]) -> list[str]:
-    types = schema.get("type", [])
-    return [types] if isinstance(types, str) else list(types)
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+", name)]
+    named = types(schema)
+    inner = [*schema.get("anyOf", ()), *([schema.get("items")] if "array" in named else [])]
+    return "string" in named or any(map(_holds_text, inner))
 
 
 def _tests(
@@ -194,7 +188,7 @@ def _tests(
         for kind, (first, *_) in arguments[name].items():
             value = _KINDS[kind].bad_value
             as_list = value.split() if kind == "shell" else [value]
-            bad_args = args | {first: as_list if "array" in _types(schema["properties"][first]) else value}
+            bad_args = args | {first: as_list if "array" in types(schema["properties"][first]) else value}
             candidates[f"the {_KINDS[kind].pack} pack"] = {"args": bad_args, "expect": "reject"}
         if risks[name][0] == "high" and not arguments[name].keys() & {"urls", "sql"}:
             candidates["a high risk"] = {"args": args, "expect": "ask", "rule": "risk_high"}
@@ -210,7 +204,7 @@ def _sample(schema: object) -> Any:
         return "x"
     if schema.get("enum"):
         return schema["enum"][0]
-    kind = [*_types(schema), "string"][0]
+    kind = [*types(schema), "string"][0]
     if kind == "object":
         return {name: _sample(schema.get("properties", {}).get(name)) for name in schema.get("required", ())}
     return _SAMPLES.get(kind)

@@ -2,10 +2,9 @@
 
 import json
 from contextlib import suppress
-from hashlib import sha256
 
 from callgate.hooks.host import Answer, Event, Host
-from callgate.ids import new_id
+from callgate.ids import new_id, text_digest
 from callgate.rollout import Rollout
 
 
@@ -59,10 +58,9 @@ def _uncount_refused(rollout: Rollout, host: Host, event: Event) -> None:
 def _latest_equal_call(rollout: Rollout, event: Event) -> str | None:
     """With no ids, all that joins a result to its call is the tool's name and arguments."""
     digest = _digest(event)
-    return next(
-        (decision.id for decision in reversed(rollout.unclaimed()) if decision.call.id.startswith(digest)), None
-    )
+    equal = [decision.id for decision in rollout.unclaimed() if decision.call.id.startswith(digest)]
+    return equal[-1] if equal else None
 
 
 def _digest(event: Event) -> str:
-    return sha256(json.dumps([event.tool_name, event.tool_input], sort_keys=True).encode()).hexdigest()[:16]
+    return text_digest(json.dumps([event.tool_name, event.tool_input], sort_keys=True))

@@ -40,18 +40,18 @@ _NAMES: dict[Scope, str] = {
     "link_local": "local metadata.google.internal metadata.goog",
     "private": "internal intranet localdomain lan home corp private home.arpa svc",
 }
-_SUFFIXES = [
-    (tuple(f".{name}" for name in names.split()), scope) for scope, names in _NAMES.items()
-]  # fmt: skip
+_SUFFIXES = [(tuple(f".{name}" for name in names.split()), scope) for scope, names in _NAMES.items()]
 # These answer with whatever address is written in the name.
 _ECHOING = (".nip.io", ".sslip.io", ".xip.io", ".traefik.me")
 
 
 def check(vars: Mapping[str, Any]) -> None:
+    """Raises `InspectError` if an entry of `allowed_hosts` is no host."""
     _allowed_hosts(listed_var(vars, "allowed_hosts"))
 
 
 def read(value: object, vars: Mapping[str, Any]) -> list[Url]:
+    """The facts about a URL, or a list of them. Raises `InspectError` for any other value."""
     allowed = _allowed_hosts(listed_var(vars, "allowed_hosts"))
     return [_url(text, allowed) for text in strings(value, "URL", max_length=_MAX_LENGTH, max_total=_MAX_TOTAL)]
 

@@ -8,6 +8,8 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
+from callgate.inspectors.shell.effects import RSYNC_OPTIONS
+from callgate.inspectors.shell.finders import names_sought
 from callgate.inspectors.shell.launchers import GIT_OPTIONS
 from callgate.inspectors.shell.options import has, pairs, split, value_of
 from callgate.inspectors.shell.searches import GREP_OPTIONS
@@ -19,7 +21,6 @@ _REMOTE = re.compile(r"[^/]{2,}:")
 _UPLOAD = re.compile(r"(?:-[dF]|--[a-z-]+=)?(?:\w+=)?@([^;]+)")
 _FILE_NAME = re.compile(r"\A[./]|[/*]\Z|\.[A-Za-z]\w{0,9}\Z|(\A|/)([A-Z][a-z]+file|README|LICENSE)\Z")
 _VERSION = re.compile(r"[0-9]\.(x|(rc|dev|post|alpha|beta)[0-9]*)\Z")
-_BY_NAME = ("-name", "-iname")
 _NAMES_ONLY = frozenset(("--stat", "--numstat", "--name-only", "--name-status", "--quiet", "--dry-run", "-l"))
 _BRANCH = re.compile(r"(feat|feature|fix|bugfix|hotfix|chore|release|dependabot|renovate|origin|upstream)/")
 _INTERPRETER = re.compile(r"python[0-9.]*|node|bun|deno|ruby|php")
@@ -137,8 +138,7 @@ def _find(args: list[str]) -> Access:
     started = [program for action, program in pairwise(args) if action in ("-exec", "-execdir")]
     if "-prune" in args or not any(_PROGRAMS.get(program) in (_READER, _HEAD, _GREP, _ripgrep) for program in started):
         return Access()
-    tests = zip(["", *args], args, args[1:], strict=False)
-    return Access([_picked(name) for before, test, name in tests if test in _BY_NAME and before not in ("!", "-not")])
+    return Access([_picked(name) for name in names_sought(args)])
 
 
 def _openssl(args: list[str]) -> Access:
@@ -249,7 +249,7 @@ _PROGRAMS: dict[str, Callable[[list[str]], Access]] = {
     "patch": _Program("-p -F -z", inputs="-i --input", outputs="-o -d", changes=True),
     "perl": _perl,
     "rg": _ripgrep,
-    "rsync": partial(_copy, "-e -f --exclude --exclude-from --include --filter --rsh --rsync-path"),
+    "rsync": partial(_copy, RSYNC_OPTIONS),
     "scp": partial(_copy, "-i -F -o -P -J -S -c -l"),
     "sd": lambda args: Access(changed=split(args, ("-f", "-n"), anywhere=True)[1][2:]),
     "sort": _Program("-k -t -S -T", outputs="-o --output"),

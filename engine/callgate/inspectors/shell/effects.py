@@ -2,20 +2,19 @@
 
 import re
 from collections.abc import Iterable
-from itertools import pairwise
 
 from callgate.inspectors.places import may_match
-from callgate.inspectors.shell.finders import find_results
+from callgate.inspectors.shell.finders import find_results, names_sought
 from callgate.inspectors.shell.options import has, pairs, split, value_of
 from callgate.inspectors.shell.text import EVERYTHING, FOUND, PIPE, UNKNOWN, is_placed, is_windows_path
 from callgate.inspectors.workspace import MAX_PATH, Workspace, join, normalize
 
+RSYNC_OPTIONS = "-e -f --exclude --exclude-from --include --filter --rsh --rsync-path"
 _FORMATTER = re.compile(
     r"mkfs(\..+)?|newfs(_.+)?|mk(e2fs|dosfs|ntfs|swap)|wipefs|blkdiscard|[cs]?[fg]disk|parted|pvcreate"
 )
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|full|u?random|std(in|out|err)|tty|(fd|pts|shm|tcp|udp|mqueue)(/.*)?)")
 _INTERPRETER = re.compile(r"python[0-9.]*|pypy3?|node(js)?|perl|ruby|php|lua|pwsh")
-_RSYNC_OPTIONS = ("-e", "-f", "--exclude", "--exclude-from", "--include", "--filter", "--rsh")
 _CURL_OUTPUT = re.compile(r"-[fsSLkivg#]*o|--output(-dir)?")
 _WGET_OUTPUT = re.compile(r"-[qcNv]*[OP]|--output(-document)?|--directory-prefix")
 _DOWNLOADERS = frozenset(("curl", "wget", "fetch", "http", "nc", "ncat"))
@@ -29,7 +28,7 @@ def removed(program: str, args: list[str]) -> list[str]:
     if program == "rimraf":
         return split(args, anywhere=True)[1]
     if program == "rsync":
-        options, paths = split(args, _RSYNC_OPTIONS, anywhere=True)
+        options, paths = split(args, RSYNC_OPTIONS.split(), anywhere=True)
         deletes = any(option.startswith("--del") for option in options) and not has(options, "n", "--dry-run")
         return [f"{path}/{EVERYTHING}" for path in paths[1:][-1:] if deletes and ":" not in path]
     if program not in ("rm", "grm"):
@@ -45,11 +44,7 @@ def removed(program: str, args: list[str]) -> list[str]:
 
 def _found_history(args: list[str]) -> list[str]:
     """The `.git` of each starting point, if that is what this `find` looks for."""
-    sought = any(
-        test in ("-name", "-iname") and name == ".git" and before not in ("!", "-not")
-        for before, (test, name) in zip(["", *args], pairwise(args), strict=False)
-    )
-    if not sought or "-o" in args:
+    if ".git" not in names_sought(args) or "-o" in args:
         return []
     return [f"{result.partition(FOUND)[0]}.git" for result in find_results(args)]
 
@@ -90,6 +85,7 @@ def is_disk_tool(program: str) -> bool:
 
 
 def runs_download(program: str, args: list[str], sources: Iterable[str]) -> bool:
+    """Whether this is an interpreter that takes its code from a pipe, which one of `sources` fills from the network."""
     if _DOWNLOADERS.isdisjoint(sources) or not _INTERPRETER.fullmatch(program):
         return False
     options, operands = split(args)
@@ -118,6 +114,7 @@ def _with_parents(path: str) -> str:
 
 
 def tidy(path: str) -> str:
+    """A located path, normalized if the text tells where it is."""
     return normalize(path) if path.startswith("/") and is_placed(path) else path
 
 
@@ -127,6 +124,7 @@ def is_stream(path: str) -> bool:
 
 
 def is_device(path: str, workspace: Workspace) -> bool:
+    """Whether a located path may be a device that holds data, as written or through a link."""
     if not path.startswith("/") or _HARMLESS_DEVICE.fullmatch(plain := normalize(path)):
         return False
     for place in (plain, workspace.follow(path)):

@@ -15,6 +15,7 @@ _XARGS_OPTIONS = (
 _FIND_TEST = re.compile(
     r"-(i?(name|lname|path|wholename|regex)|[acm](time|min)|[ac]?newer\w*|empty|size|user|group|perm|inum|samefile|xtype)"
 )
+_FIND_STARTS = ("-exec", "-execdir", "-ok", "-okdir")
 _LISTS_ALL = re.compile(r"ls( -[1aA]+)?|git ls-files( -z)?")
 _FD_TESTS = "-e -S -o --extension --size --owner --changed-within --changed-before --newer --older --and"
 _FD_OPTIONS = "-C -E -c -d -j -t --base-directory --search-path --exclude --color --max-depth --threads --type"
@@ -50,12 +51,18 @@ def find_results(args: list[str]) -> list[str]:
     return [f"{start}/{mark}" for start in starts or ["."]]
 
 
+def names_sought(args: list[str]) -> list[str]:
+    """The patterns of a `find`'s tests by name, less those that are negated."""
+    tests = zip(["", *args], args, args[1:], strict=False)
+    return [name for before, test, name in tests if test in ("-name", "-iname") and before not in ("!", "-not")]
+
+
 def _selects(args: list[str]) -> bool:
     """Whether a test picks some files for the action of this `find`. A test that only spares some does not."""
     selects, depth, negated_below = False, 0, None
     for before, arg, value in zip(["", *args], args, [*args[1:], ""], strict=False):
         negated = before in ("!", "-not")
-        if arg in ("-delete", "-exec", "-execdir", "-ok", "-okdir"):
+        if arg in ("-delete", *_FIND_STARTS):
             break
         if arg == "(":
             negated_below = depth if negated and negated_below is None else negated_below
@@ -88,7 +95,7 @@ def find(args: list[str]) -> Iterator[Launch]:
     results, rest = find_results(args), iter(args)
     mark = FOUND if _selects(args) else EVERYTHING
     for arg in rest:
-        if arg in ("-exec", "-execdir", "-ok", "-okdir"):
+        if arg in _FIND_STARTS:
             argv: list[str] = []
             for word in rest:
                 if word == ";" or (word == "+" and argv[-1:] == ["{}"]):

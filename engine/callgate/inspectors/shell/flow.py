@@ -16,6 +16,8 @@ _MAX_UNROLLED = 32
 
 
 class Flow(ABC):
+    """Collects a script's `commands`. It follows the blocks, and leaves each simple command to `Walk`."""
+
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.commands: list[Command] = []
@@ -27,18 +29,23 @@ class Flow(ABC):
         self._unrolled = 1
 
     @abstractmethod
-    def simple(self, command: Simple, state: State, context: Context) -> Outcome: ...
+    def simple(self, command: Simple, state: State, context: Context) -> Outcome:
+        """Follow one simple command."""
 
     @abstractmethod
-    def expand(self, words: list[Word], state: State, context: Context) -> tuple[list[str], State]: ...
+    def expand(self, words: list[Word], state: State, context: Context) -> tuple[list[str], State]:
+        """The arguments that the words become, and the state after their substitutions."""
 
     @abstractmethod
-    def redirect(self, redirects: list[Redirect], state: State, context: Context) -> tuple[State, Context]: ...
+    def redirect(self, redirects: list[Redirect], state: State, context: Context) -> tuple[State, Context]:
+        """Follow a block's redirections. The context has the block's new input."""
 
     @abstractmethod
-    def note_assignment(self, name: str, state: State, context: Context) -> None: ...
+    def note_assignment(self, name: str, state: State, context: Context) -> None:
+        """Report that a variable is set outside any command, as a loop's is."""
 
     def run(self, node: Node, state: State, context: Context) -> Outcome:
+        """Follow a command or a block."""
         self.budget.spend(2 + len(state.variables) // 8)
         if isinstance(node, Simple):
             return self.simple(node, state, context)
@@ -51,6 +58,7 @@ class Flow(ABC):
             return ok, failed.either(state)
 
     def after(self, node: Node, state: State, context: Context) -> State:
+        """`run`, where it does not matter whether the node succeeds."""
         ok, failed = self.run(node, state, context)
         return ok.either(failed)
 

@@ -48,6 +48,7 @@ class _Shape(NamedTuple):
 
 
 def assemble(outline: str, commands: list[Simple]) -> Node:
+    """The tree of an outline, with its commands in their places. Raises `InspectError` if bash would refuse it."""
     shape = (_cached_shape if len(outline) <= _MAX_CACHED_LENGTH else _shape)(outline)
     unused = iter(commands)
     with suppress(StopIteration):

@@ -15,8 +15,10 @@ _VOLATILE = ("_", "REPLY", "OPTARG", "OLDPWD", "RANDOM", "MAPFILE", "DIRSTACK", 
 
 
 class State(NamedTuple):
+    """Each method that gives a state gives a new one."""
+
     directories: frozenset[str]
-    """Empty where the script cannot get to, as after `exit`."""
+    """Every one that the shell may be in. Empty where the script cannot get to, as after `exit`."""
     variables: Mapping[str, str]
     trusted: bool = True
     """False once an assignment may not mean what it says: after `IFS=`, `readonly` or `declare -n`."""
@@ -28,6 +30,7 @@ class State(NamedTuple):
         return self.directories - self.astray or self.directories
 
     def value(self, name: str) -> str | None:
+        """A variable's value, or None if it is not sure."""
         if not self.trusted:
             return None
         if name == "PWD":
@@ -37,7 +40,8 @@ class State(NamedTuple):
     def assign(self, name: str, value: str) -> "State":
         if name in ("IFS", "PWD"):
             return self.distrust()
-        if len(value) > MAX_PATH or len(self.variables) >= _MAX_VARIABLES or name in _VOLATILE or name[:4] == "BASH":
+        is_volatile = name in _VOLATILE or name.startswith("BASH")
+        if is_volatile or len(value) > MAX_PATH or len(self.variables) >= _MAX_VARIABLES:
             return self.forget([name])
         return State(self.directories, {**self.variables, name: value}, self.trusted, self.astray)
 
@@ -47,6 +51,7 @@ class State(NamedTuple):
         return State(self.directories, kept, self.trusted and gone.isdisjoint(("IFS", "PWD")), self.astray)
 
     def distrust(self) -> "State":
+        """From here on, no variable's value is sure."""
         return State(self.directories, {}, trusted=False, astray=self.astray)
 
     def inherited(self) -> "State":

@@ -35,6 +35,7 @@ _WINDOWS = re.compile(r"[A-Za-z]:|\\|%\w+%|\.\.\\")
 
 
 def is_known(text: str) -> bool:
+    """Whether the text holds no mark."""
     return text.isascii() or not _MARK.search(text)
 
 
@@ -49,6 +50,7 @@ def is_windows_path(path: str) -> bool:
 
 
 def shown(text: str) -> str:
+    """The text as rules see it, with `${...}` for each run of marks."""
     return text if text.isascii() else _MARK.sub("${...}", text)
 
 

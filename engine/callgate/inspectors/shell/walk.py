@@ -29,6 +29,8 @@ _PIPED = Input(piped=True)
 
 
 class Walk(Flow):
+    """Follows one command line, and is then used up."""
+
     def __init__(self, vars: Mapping[str, Any], budget: Budget | None = None) -> None:
         super().__init__(budget or Budget())
         self._describer = Describer(vars, self.budget)
@@ -189,8 +191,7 @@ class Walk(Flow):
             moved = self._moved(state, target)
         self._left = self._left.either(State(state.directories, {}))
         # A workspace exists, but any other `cd` may fail and leave the shell where it was.
-        sure = target.startswith("/") and moved.directories <= {*self._describer.workspace.roots}
-        if sure:
+        if target.startswith("/") and moved.directories <= {*self._describer.workspace.roots}:
             return moved, moved
         if state.astray and moved.directories != ANYWHERE and name == "cd" and target != "-":
             intended = self._moved(state.move(state.intended()), target)

@@ -35,6 +35,8 @@ _DOCUMENT_OR_COMMENT = re.compile(r"<<|[\s(;|&]#")
 
 
 class WordReader(ABC):
+    """A place in a text, which moves on as words are read. `Scanner` reads the scripts inside them."""
+
     def __init__(self, text: str, budget: Budget) -> None:
         budget.spend(len(text) // 32)
         self.text, self.at, self.budget = text, 0, budget
@@ -44,11 +46,13 @@ class WordReader(ABC):
         """The commands from here to the end of the text, or through the closing parenthesis."""
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Move past the pattern, if it matches here."""
         if match := pattern.match(self.text, self.at):
             self.at = match.end()
         return match
 
     def skip(self, text: str) -> bool:
+        """Move past this text, if it stands here."""
         if found := self.text.startswith(text, self.at):
             self.at += len(text)
         return found
@@ -59,7 +63,10 @@ class WordReader(ABC):
         while True:
             self.budget.spend()
             if bare := self.take(_BARE):
-                word.append(word.pop() + bare[0] if word and isinstance(word[-1], str) else bare[0])  # type: ignore[operator]
+                if word and isinstance(word[-1], str):
+                    word[-1] += bare[0]
+                else:
+                    word.append(bare[0])
             mark = self.text[self.at : self.at + 1]
             if mark in " \t\r\n|&;)" or not self._special(mark, word):
                 return word
@@ -82,6 +89,7 @@ class WordReader(ABC):
         return None
 
     def over(self, text: str) -> Self:
+        """A reader of another text, which spends the same budget."""
         return type(self)(text, self.budget)
 
     def _special(self, mark: str, word: Word) -> bool:

@@ -17,10 +17,12 @@ _OTHER_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "
 
 
 def check(vars: Mapping[str, Any]) -> None:
+    """Raises `InspectError` unless `sql_dialect` names a dialect."""
     _parser(vars)
 
 
 def read(value: object, vars: Mapping[str, Any]) -> list[Statement]:
+    """The facts about each statement in a text, or a list of them. Raises `InspectError` if one cannot be read."""
     parser = _parser(vars)
     texts = strings(value, "SQL", max_length=_MAX_LENGTH, max_total=_MAX_LENGTH)
     texts = [text.removeprefix("\ufeff") for text in texts]

@@ -27,6 +27,8 @@ logging.getLogger("sqlglot").addFilter(lambda _: not _parsing.get())
 
 
 class Parser:
+    """For one dialect. Its methods raise `InspectError`, which never quotes the SQL."""
+
     def __init__(self, dialect: str) -> None:
         self.name = dialect
         self._dialect = Dialect.get_or_raise(dialect)
@@ -34,6 +36,7 @@ class Parser:
         self._tokenizer = type("Tokenizer", (self._dialect.tokenizer_class,), {"COMMANDS": set()})
 
     def statements(self, text: str) -> Iterator[list[Token]]:
+        """The tokens of each statement."""
         try:
             tokens: list[Token] = self._tokenizer(self._dialect).tokenize(text)
         except Exception:
@@ -42,6 +45,7 @@ class Parser:
         return ([*run] for ends, run in groupby(tokens, lambda t: t.token_type is TokenType.SEMICOLON) if not ends)
 
     def parse(self, tokens: list[Token], text: str) -> exp.Expr:
+        """One statement's tree."""
         parsing = _parsing.set(True)
         try:
             # Nodes that are built and then dropped count too, which bounds backtracking.

@@ -59,6 +59,7 @@ _EXPLAIN_OPTIONS = _words(
 
 
 def describe(tokens: list[Token], text: str, parser: Parser) -> Statement:
+    """The facts about the statement that has these tokens of the text."""
     # As written, so that a quoted name is never taken for a keyword.
     words = [text[token.start : token.end + 1].upper() for token in tokens]
     kind = _KINDS.get(words[0].partition(" ")[0])
