@@ -29,10 +29,11 @@ class Checker:
         self.reads = Reads()
 
     def check(self, syntax: Syntax) -> Node:
+        """The checked tree of a part whose whole value is used."""
         return self.used(self.node(syntax))
 
     def used(self, node: Node) -> Node:
-        """Note a read. The start of a longer path is none, so `node` alone notes nothing."""
+        """Note that the node's whole value is read."""
         # Passed on whole, as in `[call].all(c, ...)`, its fields would be read unnoted.
         if isinstance(node, tree.Variable) and isinstance(node.type, Record):
             self._refuse(f"{node.subject} is no value by itself. Read a field: {', '.join(node.type.fields)}.")
@@ -44,10 +45,12 @@ class Checker:
             raise CelError(problem)
 
     def failure(self, text: str, problem: str) -> Node:
+        """Raise for a mistake or, unless strict, give a node that fails with it."""
         self._refuse(problem)
         return tree.Failure(DYN, text, problem)
 
     def node(self, syntax: Syntax) -> Node:
+        """As `check`, but it notes no read, since the part may only begin a longer path, as `args` in `args.a`."""
         text = syntax.text
         match syntax.form, syntax.value, syntax.parts:
             case "literal", value, _:
@@ -83,6 +86,7 @@ class Checker:
 
     @contextmanager
     def naming(self, names: Mapping[str, Node]) -> Iterator[None]:
+        """Put a macro's variables in scope."""
         outer, self._names = self._names, {**self._names, **names}
         yield
         self._names = outer
@@ -162,19 +166,21 @@ class Checker:
         return rewrites.merged(tree.ListLiteral(LIST, text, entries))
 
     def optional(self, syntax: Syntax) -> Node:
-        """No variable holds an optional, so `args.force.orValue(false)` can only lack its `?`."""
+        """A part that must be an optional. No variable holds one, so a plain path has only forgotten its `?`."""
         node = self.check(syntax)
         if path_of(node) or not types.may_be(node.type, OPTIONAL):
             self._refuse(f"{node.subject} is not an optional. Mark a field that may be absent: `args.?name`.")
         return node
 
     def condition(self, syntax: Syntax) -> Node:
+        """A part that must be a bool."""
         node = self.check(syntax)
         if self._strict:
             require_bool(node)
         return node
 
     def collection(self, node: Node, fix: str = "") -> Node:
+        """A part that must be a list or a map."""
         if not (types.may_be(node.type, LIST) or types.may_be(node.type, MAP)):
             self._refuse(advice.wrong_type(node, "a list or a map") + fix)
         return self.used(node)
@@ -255,6 +261,7 @@ class Checker:
 
 
 def require_bool(node: Node) -> None:
+    """Raise `CelError` if the node can never be a bool."""
     if not types.may_be(node.type, BOOL):
         fix = "" if isinstance(node.type, OptionalOf) else " Compare it with something."
         raise CelError(advice.wrong_type(node, "a bool") + fix)

@@ -24,11 +24,13 @@ def scalar(value: Any) -> str:
 
 
 def display(value: Any) -> str:
+    """A value as a message's hole shows it: a string without quotes."""
     value = plain(value.value if isinstance(value, Optional) else value)
     return _capped(value) if isinstance(value, str) else as_literal(value)
 
 
 def as_literal(value: Any) -> str:
+    """A value much as an expression would write it."""
     text = ""
     for piece in _pieces(value):
         text += piece

@@ -13,6 +13,7 @@ class LimitError(CelError):
 
 
 def quote(text: object) -> str:
+    """A value or some source in backticks, cut short if it is long."""
     # Writing out an int takes quadratic time.
     whole = "..." if isinstance(text, int) and text.bit_length() > 4 * _MAX_QUOTE else str(text)
     return f"`{whole}`" if len(whole) <= _MAX_QUOTE else f"`{whole[:_MAX_QUOTE]}...`"

@@ -19,6 +19,7 @@ from callgate.cel.types import BOOL, DYN, Type
 from callgate.cel.values import export
 
 Match = tuple[int, CelError | None]
+"""The position of a condition that holds or fails, and its error if it fails."""
 
 # The tree of a longer function lives long enough to set off full garbage collections, again and again.
 _MAX_FUSED = 32
@@ -26,12 +27,16 @@ _MAX_FUSED = 32
 
 @dataclass(eq=False, repr=False)
 class Expression:
+    """An expression that has been checked: what it reads, and the function that evaluates it."""
+
     source: str
     node: Node
     variables: tuple[str, ...] = ()
     """The names of what `function` takes, in order."""
     paths: Mapping[Path, Node] = field(default_factory=dict)
+    """Each path that is read, with an expression that reads just that."""
     tested: frozenset[Path] = frozenset()
+    """The paths whose presence `has`, `in` or `.?` asks about."""
     item_reads: frozenset[Path] = frozenset()
     """Fields read from the items of something in `reads`: `args.rows.all(r, r.id)` gives `args`, `rows`, EACH, `id`."""
 

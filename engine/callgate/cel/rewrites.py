@@ -77,7 +77,7 @@ def _finished(type: Type, run: Callable[..., Any], items: Node) -> Node:
 
 
 def either(nodes: Sequence[Node]) -> Type:
-    """The type of whichever is chosen. An empty list or `optional.none()` fits any other, which so keeps its type."""
+    """The type of whichever is chosen. An empty list or `optional.none()` takes the type of the others."""
     telling = [node for node in nodes if not _is_empty(node)]
     same_kind = len({node.type.kind for node in nodes}) == 1
     return types.common([node.type for node in (telling if telling and same_kind else nodes)])

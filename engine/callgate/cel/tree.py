@@ -158,6 +158,7 @@ def constants_in(node: Node) -> list[Any] | None:
 
 
 def path_of(node: Node) -> Path | None:
+    """The path that the node reads, if it is nothing but a variable and fields."""
     if isinstance(node, Variable):
         return (node.name,)
     if isinstance(node, Select) and (path := path_of(node.operand)):

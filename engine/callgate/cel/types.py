@@ -10,6 +10,8 @@ from typing import Any, Literal, Union
 
 
 class Type:
+    """A kind of value. Its subclasses also know what the value holds."""
+
     def __init__(self, kind: str) -> None:
         self.kind = kind
 
@@ -84,6 +86,8 @@ class OptionalOf(Type):
 
 
 class Nullable(Type):
+    """A value of one type, or null."""
+
     def __init__(self, present: Type) -> None:
         super().__init__("dyn")
         self.present = present

@@ -13,6 +13,7 @@ from callgate.formats.reading import Reading, recognise
 from callgate.formats.request import Request, RequestSource, read_request
 from callgate.formats.stops import capped, declared_stop
 from callgate.formats.stream import Stream
+from callgate.formats.wire import Format
 from callgate.formats.wrappers import unwrapped
 from callgate.model import Response, ResponseError, Stop
 from callgate.tools import SdkObject
@@ -29,7 +30,7 @@ def normalize(
     request: RequestSource | None = None,
     max_tokens: int | None = None,
     choice: int = 0,
-    format: str | None = None,
+    format: Format | None = None,
     stop_reasons: Mapping[str, Stop] | None = None,
 ) -> Response:
     """The facts of one response: its calls, how it stopped and what it said.

@@ -114,7 +114,8 @@ class Toolset(Mapping[str, Tool]):
     def of(tools: object) -> "Toolset":
         """Read the list that was sent to a provider. Equal lists share one set of validators.
 
-        Raises PolicyError if an entry is no tool, or if one name has two definitions. An odd schema raises nothing.
+        Raises:
+            PolicyError: An entry is no tool, or one name has two definitions. An odd schema raises nothing.
         """
         return tools if isinstance(tools, Toolset) else _toolset(as_json(tools))
 

@@ -86,7 +86,7 @@ class Search:
         return self._validators[key](value)
 
     def _faults(self, schema: Node | bool, place: _Place) -> Iterator[Fault]:
-        """At least one fault if the value does not fit, so that no work goes unrewarded."""
+        """At least one fault if the value does not fit, so that `_MAX_FAULTS` also bounds the search."""
         if self._fits(schema, place.value):
             return
         if isinstance(schema, bool):

@@ -40,7 +40,7 @@ _REFERENCES = ("$ref", "ref", "$dynamicRef", "$recursiveRef")
 _DEFINITIONS = ("$defs", "defs", "definitions")
 _IDS, _ANCHORS = ("$id", "id"), ("$anchor", "$dynamicAnchor")
 # These only serve references, which are all followed here.
-_SPENT = {*_DEFINITIONS, *_IDS, *_ANCHORS, "$schema", "$vocabulary", "$recursiveAnchor", "contentSchema"}
+_DROPPED = {*_DEFINITIONS, *_IDS, *_ANCHORS, "$schema", "$vocabulary", "$recursiveAnchor", "contentSchema"}
 _PYTHON_TYPES = {
     **{"str": "string", "int": "integer", "float": "number", "bool": "boolean"},
     **{"list": "array", "tuple": "array", "dict": "object", "none": "null"},
@@ -68,7 +68,11 @@ def _compiles(schema: Node) -> bool:
 
 
 class Rewrite:
-    """One schema, rewritten. Each `$ref` in it is `#/$defs/N`. Raises UnreadableError."""
+    """One schema, rewritten so that each `$ref` in it is `#/$defs/N`.
+
+    Raises:
+        UnreadableError: It is no object, is nested too deeply, or its own `type`, `properties` or `$ref` is not valid.
+    """
 
     def __init__(self, written: object) -> None:
         if not isinstance(written, dict):
@@ -196,7 +200,7 @@ def _keywords(written: Node) -> Node:
     keywords = {}
     for key, value in written.items():
         # An SDK's dump spells out the fields that were not set.
-        if key in _SPENT or (value is None and key not in ("const", "default")):
+        if key in _DROPPED or (value is None and key not in ("const", "default")):
             continue
         keyword = "$ref" if key in _REFERENCES else camel_case(key) if camel_case(key) in _CAMEL_CASED else key
         if keyword in _NEVER_TEXT and isinstance(value, str):
