@@ -16,7 +16,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from callgate.inspectors import INSPECTORS, InspectError
+from callgate.inspectors import INSPECTORS, LEFT_IN, InspectError
 from fuzz.dice import damage_text, fuzz
 from tests.inspectors.corpus import cases, load
 
@@ -42,7 +42,7 @@ def samples(*groups):
     return [value for group in groups for value, _ in cases(group) if isinstance(value, str) and value]
 
 
-COMMANDS = samples(load("shell_ordinary"), load("shell_rejected"))
+COMMANDS = samples(load("shell_ordinary"), load("shell_rejected"), load("files_in_commands"), load("destructive"))
 URLS = samples(load("network"))
 STATEMENTS = samples(*load("sql").values())
 DIALECTS = ["sqlite"] * 4 + list(load("sql"))
@@ -63,7 +63,9 @@ def started_by_bash(text):
 def shell(dice):
     if dice.randrange(2):
         # Real commands are only ever read.
-        INSPECTORS["shell"].read(damage_text(dice, dice.choice(COMMANDS), SHELL_PIECES), {"workspace": "/srv/app"})
+        (Path(SCRATCH.name) / ".env").write_text("KEY=a\n")
+        vars = {"workspace": SCRATCH.name, LEFT_IN: dice.choice([(), (), ("/srv", "/tmp"), ("${...}",)])}
+        INSPECTORS["shell"].read(damage_text(dice, dice.choice(COMMANDS), SHELL_PIECES), vars)
         return "read"
     text = damage_text(dice, script(dice, dice.randint(1, 3)), SHELL_PIECES)
     commands = INSPECTORS["shell"].read(text, {})

@@ -188,7 +188,7 @@ rules:
           c.operands.join(" ").matches(r"(?i) (core\.(hookspath|fsmonitor|sshcommand|askpass|pager|editor)|sequence\.editor|" +
             r"(diff|filter|merge)\S*\.(external|textconv|command|clean|smudge|process|driver)|gpg\S*\.program|include\S*\.path) \S|" +
             r" (alias\.\S+|credential\S*\.helper) !") &&
-          !c.operands.exists(o, o in ["true", "false", "cat", "less", "vi", "vim", "nano"])))
+          !c.operands.exists(o, o.matches(r"^(true|false|cat|less|delta|n?vim?|nano|emacs|code)( -[\w-]+)*$"))))
     action: ask
     message: This command changes git's hooks or settings, which can make a later git command run any program.
     tags: [destructive]

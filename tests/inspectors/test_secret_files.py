@@ -49,6 +49,9 @@ def is_refused(folder, tool, **args):
         *("grep -r KEY --include='*.py' .", "grep -r KEY --exclude='.env*' .", "grep -r KEY --exclude-dir='.?*' ."),
         *("grep -r TOKEN --exclude-dir=web .", "grep KEY .*", "grep main .*", "grep KEY *", "cat .*", "cat *"),
         *("head infra/*", "find . -type f -exec grep KEY {} +", "find . -type f | xargs grep TOKEN"),
+        *("grep -r '**kwargs' .", r"grep -r 'x[\]' .", 'grep -r "def $(echo a)" .', "ls | xargs cat"),
+        *("grep -rP '(?<=def )main' .", r"grep -roP 'KEY=\K.*' ."),
+        "ls -A | xargs cat",
         *("find . -name '*.py' | xargs grep KEY", "find src -type f -exec cat {} +", "echo KEY | grep KEY"),
     ],
 )

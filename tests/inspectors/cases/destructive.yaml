@@ -3,7 +3,7 @@ execute:
   - lines: |
       cat .git/config .git/hooks/pre-commit
       git config user.name Someone
-      git config core.editor true
+      git config core.editor "code --wait"
       git config core.hooksPath
       git config --get core.hooksPath
       git config alias.st status

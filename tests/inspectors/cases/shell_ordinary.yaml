@@ -11,6 +11,7 @@ execute:
       screen -dmS dev npm run dev
       screen -r sudo
       screen -ls
+      tmux new -d 'make; exec $SHELL'
       fd -H -t d __pycache__ -x rm -rf
       fd -e pyc -X rm
       fd -e png -x convert {} {.}.jpg

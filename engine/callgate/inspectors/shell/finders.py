@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from callgate.inspectors.shell.options import has, split, value_of
 from callgate.inspectors.shell.state import Launch
-from callgate.inspectors.shell.text import EVERYTHING, FOUND, ITEM, WORDS
+from callgate.inspectors.shell.text import EVERYTHING, FOUND, ITEM, VISIBLE, WORDS
 
 _XARGS_OPTIONS = (
     "-a -d -E -I -J -L -n -P -R -S -s -e? -i? -l? "
@@ -80,7 +80,7 @@ def _selects(args: list[str]) -> bool:
 def printed_paths(program: str, args: list[str]) -> list[str] | None:
     """What a command prints, if that is only paths: those of `find` each ended by a NUL, or every file there is."""
     if program in ("ls", "git") and _LISTS_ALL.fullmatch(" ".join((program, *args))):
-        return [f"./{EVERYTHING}", WORDS]
+        return [f"./{EVERYTHING if has(split(args)[0], 'aA', '') else VISIBLE}", WORDS]
     if program != "find":
         return None
     outputs = {arg for arg in args if re.match("-(f?print|f?ls|exec|ok)", arg) or WORDS in arg}
@@ -123,10 +123,11 @@ def fd(args: list[str]) -> Iterator[Launch]:
     pattern, *starts = operands or [""]
     starts += [options["--search-path"]] if "--search-path" in options else []
     selects = pattern.strip(".*+^$") or value_of(options, *_FD_TESTS.split()) is not None
+    mark = FOUND if selects else EVERYTHING if has(options, "Hu", "--hidden") else VISIBLE
     for argv in filter(None, commands):
         argv += [] if any("{//}" in word or _FD_PLACEHOLDER.search(word) for word in argv) else ["{}"]
         for start in starts or ["."]:
-            result = ITEM if has(options, "L", "--follow") else f"{start}/{FOUND if selects else EVERYTHING}"
+            result = ITEM if has(options, "L", "--follow") else f"{start}/{mark}"
             # `{//}` is a result's folder, which may be the starting point itself.
             words = [_FD_PLACEHOLDER.sub("{}", word).replace("{//}", start).replace("{}", result) for word in argv]
             yield Launch(words, directory=value_of(options, "-C", "--base-directory"))

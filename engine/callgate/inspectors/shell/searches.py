@@ -13,13 +13,12 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
-import re2
-
 from callgate.inspectors.contents import read_small
 from callgate.inspectors.places import is_pattern, may_match
 from callgate.inspectors.shell.limits import Budget
-from callgate.inspectors.shell.options import Options, has, pairs, split
-from callgate.inspectors.shell.text import EVERYTHING, is_known
+from callgate.inspectors.shell.options import has, pairs, split
+from callgate.inspectors.shell.patterns import prints_a_line
+from callgate.inspectors.shell.text import EVERYTHING
 
 GREP_OPTIONS = (
     "-A -B -C -m -d -D -g -t -T --include --exclude --exclude-dir --glob --iglob --type --max-count --context "
@@ -36,8 +35,7 @@ _SECRET_FOLDERS = ("/.aws", "/.docker", "/.gnupg", "/.kube", "/.ssh")
 # Nobody keeps a secret of their own in these, and they would use up the bound below.
 _INSTALLED = (".git", ".venv", "venv", "node_modules", "site-packages", "__pycache__")
 _MAX_ENTRIES = 5000
-_MAX_PATTERN = 1000
-_SYNTAX = re.compile(r"\[\^?\]?(?:\[:\w+:\]|[^\]])*+\]|\\.|[(){}|+?]")
+_MAX_GLOB = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +71,7 @@ def search_of(program: str, args: list[str]) -> Search | None:
     patterns = values("-e", "--regexp")
     if not patterns and not values("-f", "--file"):
         patterns, operands = operands[:1], operands[1:]
-    matches = partial(_matches, program, options, patterns)
+    matches = partial(prints_a_line, program, options, patterns)
     if program != "rg":
         return Search(
             operands,
@@ -164,37 +162,8 @@ def _is_ignored(file: str) -> bool:
 
 def _last_name(glob: str) -> str:
     """`build` for `**/build/**`."""
-    return re.sub(r"(/\*{0,2})+\Z", "", glob[-_MAX_PATTERN:]).rpartition("/")[2]
+    return re.sub(r"(/\*{0,2})+\Z", "", glob[-_MAX_GLOB:]).rpartition("/")[2]
 
 
 def _fits(name: str, globs: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, glob) for glob in globs if len(glob) <= _MAX_PATTERN)
-
-
-def _matches(program: str, options: Options, patterns: list[str], data: bytes) -> bool:
-    """Whether a search prints a line of this text. One that cannot be repeated here is taken to."""
-    sources = [line for pattern in patterns for line in pattern.split("\n")]
-    is_plain = is_known("".join(sources)) and sum(map(len, sources)) <= _MAX_PATTERN
-    if not is_plain or has(options, "vf", "--invert-match") or {"--file", "--passthru"} & options.keys():
-        return True
-    if program == "fgrep" or has(options, "F", "--fixed-strings"):
-        sources = [re2.escape(source) for source in sources]
-    else:
-        is_basic = program == "grep" and not has(options, "EP", "--extended-regexp") and "--perl-regexp" not in options
-        sources = [_SYNTAX.sub(lambda part: _for_re2(part[0], is_basic), source) for source in sources]
-    settings = re2.Options()
-    settings.log_errors = False
-    settings.case_sensitive = not has(options, "iyS", "--ignore-case") and "--smart-case" not in options
-    try:
-        return any(re2.search(f"(?m){source}".encode(), data, settings) for source in sources)
-    except re2.error:
-        return True
-
-
-def _for_re2(part: str, is_basic: bool) -> str:
-    """In grep's basic syntax, `\\|` and its kin are operators and `|` is plain."""
-    if part in (r"\<", r"\>"):
-        return r"\b"
-    if is_basic and part[-1] in "(){}|+?":
-        return part[1:] if part[0] == "\\" else f"\\{part}"
-    return part
+    return any(fnmatchcase(name, glob) for glob in globs if len(glob) <= _MAX_GLOB)

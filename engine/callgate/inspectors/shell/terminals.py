@@ -11,6 +11,8 @@ _TMUX_STARTS = re.compile(r"new(w|-[sw].*)?|split(w|-.*)?|respawn.*|run(-shell)?
 _TMUX_VALUED = ("-c", "-e", "-F", "-f", "-n", "-s", "-t", "-x", "-y")
 _SCREEN_VALUED = ("-c", "-e", "-h", "-p", "-s", "-S", "-t", "-T")
 _TMUX_KEY = re.compile(r"(KP)?Enter|[CMS]-\S+|Escape|Tab|Up|Down|Left|Right|Home|End", re.IGNORECASE)
+# This ends a command whose window is to stay open.
+_OWN_SHELL = re.compile(r'exec "?\$\{?SHELL\b\}?"?')
 _SCREEN_ENTER = re.compile(r"\\[nr]|\\01[25]|\^[JM]")
 
 
@@ -27,7 +29,7 @@ def tmux(args: list[str]) -> Iterator[Launch]:
             sizes = ("-l", "-p") if verb.startswith("split") else ("-d", "-h", "-w", "-T") if "popup" in verb else ()
             options, argv = split(rest, _TMUX_VALUED + sizes)
             # One word goes to a shell, and several are started as they are.
-            script = as_items(argv[0]) if len(argv) == 1 else None
+            script = as_items(_OWN_SHELL.sub("exec sh", argv[0])) if len(argv) == 1 else None
             yield Launch([] if script else argv, script=script, directory=options.get("-c"))
 
 

@@ -18,6 +18,8 @@ FOUND = "\ud803"
 """A path below the directory written before it, from `find`."""
 EVERYTHING = FOUND * 2
 """The same, from a `find` that has no test to leave a file out."""
+VISIBLE = EVERYTHING * 2
+"""The same, less the hidden or ignored files, as `ls`, `fd` and `git ls-files` list them."""
 ITEM = "\ud804"
 """An item that `xargs` read."""
 BREAK = "\ud805"
