@@ -80,7 +80,8 @@ def exercise(dice, gate, state=None):
     for decision in rollout.pending:
         rollout.approve(decision.id)
     if verdict := rollout.verdict:
-        verdict.reply({call.id: "ok" for call in verdict.to_execute})
+        # A call that ran before the snapshot is not in `to_execute`, and the reply needs its result too.
+        verdict.reply({decision.id: "ok" for decision in verdict.decisions})
     verdict = rollout.decide(ORDINARY)
     verdict.reply({call.id: "ok" for call in verdict.to_execute})
     rollout = moved(gate, rollout)

@@ -28,10 +28,12 @@ __all__ = [
     "Tools",
     "Verdict",
     "normalize",
+    "whole_calls",
 ]
 
 if TYPE_CHECKING:
     from callgate.formats import Format, RequestSource, Source, Stream, normalize
+    from callgate.formats.markup import whole_calls
     from callgate.gate import Gate
     from callgate.model import (
         Action,
@@ -59,6 +61,7 @@ else:
         "PolicySource": "policy",
         "Sink": "trace.sinks",
         "Tools": "tools",
+        "whole_calls": "formats.markup",
     }
 
     def __getattr__(name: str) -> object:

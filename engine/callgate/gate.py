@@ -9,6 +9,7 @@ from callgate.formats import Format, RequestSource, Source, known_stop
 from callgate.formats.parsed import FinishReason, ParsedCall
 from callgate.model import Decision, PolicyError
 from callgate.policy import Document, Policy, PolicySource, check_arguments, check_selectors, load_documents
+from callgate.policy.schema import listed
 from callgate.rollout import Ask, Rollout, Verdict
 from callgate.rollout.asks import waiting
 from callgate.rollout.home import Home, Shared
@@ -257,7 +258,7 @@ def _unpickled(documents: list[Document], options: dict[str, Any], lists_asks: b
 
 
 def _names(stop_on: Iterable[str]) -> set[str]:
-    return {stop_on} if isinstance(stop_on, str) else set(stop_on or ())
+    return set(listed(stop_on) or ())
 
 
 def _default_name(documents: list[Document]) -> str:

@@ -11,7 +11,7 @@ from callgate.inspectors import INSPECTORS
 from callgate.model import Stop
 from callgate.policy.merge import Facts, Merged, Written, in_shadow, trial_name
 from callgate.policy.rules import ByTool, Counter, Memory, Origin, Rule, Stage, ToolFacts
-from callgate.policy.schema import RuleEntry
+from callgate.policy.schema import RuleEntry, listed
 from callgate.policy.variables import RESULT, declare, reads_arguments
 
 POLICY_FILES = "policy_files"
@@ -224,8 +224,7 @@ class Parts:
     def _tool(self, selector: str, fields: dict[str, Written[Any]]) -> ToolFacts:
         subject, inspectors = f"tool `{selector}`", {}
         for kind in INSPECTORS.keys() & fields.keys():
-            given = fields[kind].value
-            sources = [given] if isinstance(given, str) else given or []
+            sources = listed(fields[kind].value) or []
             inspectors[kind] = tuple(self._compile(source, fields[kind], subject) for source in sources)
         failed = None
         if (written := fields.get("failed")) and written.value:

@@ -8,7 +8,8 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Fiel
 from callgate.model import Action, Risk, Stop
 
 
-def _listed(value: object) -> object:
+def listed(value: Any) -> Any:
+    """Wherever a policy takes a list of names, it takes one name too."""
     return [value] if isinstance(value, str) else value
 
 
@@ -30,7 +31,7 @@ def _seconds(value: object) -> float:
 Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[
     list[Name],
-    BeforeValidator(_listed),
+    BeforeValidator(listed),
     WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
 ]
 Cel = Annotated[

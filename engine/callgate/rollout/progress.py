@@ -8,6 +8,7 @@ import re2
 from callgate.ids import text_digest
 from callgate.model import Call
 from callgate.policy.plan import MAX_NAME_LENGTH
+from callgate.tools.spelling import words_in
 
 _WAITING = "waiting:"
 _MAX_STATUS_LINE = 300
@@ -73,7 +74,6 @@ _STATUS_FIELD = _scanner(
 _STATUS_WORD = re.compile(rf"(?<!not )(?<!no )\b{_UNDER_WAY}".encode())
 _ENDED = re.compile(rb"error|fail|exception|denied|cannot|(?:done|finished|built|completed|passed) in \d")
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _SLEEP = re.compile(r"""\bsleep(?: +[-.$"\d]|\()""", re.IGNORECASE)
 _LOOKING = {"get", "list", "read", "check", "poll", "status", "describe", "output", "result", "logs", "progress"}
 _ACTING = {"send", "post", "create", "add", "submit", "start", "launch", "trigger", "deploy", "pay", "refund", "book"}
@@ -120,4 +120,4 @@ def is_action(call: Call) -> bool:
 
 
 def _words(call: Call) -> set[str]:
-    return {word.lower() for word in _WORD.findall(call.name[:MAX_NAME_LENGTH])}
+    return set(words_in(call.name[:MAX_NAME_LENGTH]))

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from callgate.formats import announced_in_result, result_failed, result_text
-from callgate.ids import text_digest
 from callgate.policy.results import Note, Result, is_success, notes
 from callgate.policy.scope import Scope
 from callgate.rollout import memory, toolsets
@@ -52,7 +51,7 @@ def record(step: Step, id: str, value: object, wants_digest: bool, conversation:
             found += notes(scope, result)
     if ok and (announced := announced_in_result(call, value)):
         toolsets.announce(step.setting, step.state, announced)
-    digest = result_digest(result.text) if policy.reads_repeats else text_digest(result.text) if wants_digest else ""
+    digest = result_digest(result.text) if wants_digest else ""
     finish(step, Finished(step.next_number(), opened, digest, ok, found, result), trial_ok)
 
 

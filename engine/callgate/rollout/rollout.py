@@ -122,7 +122,8 @@ class Rollout:
 
         Args:
             source: A response: a body, an SDK's object, stream events, a `Stream`, or their bytes or text.
-            request: The request that it answers, which gives this turn's tools and token limit.
+            request: The request that it answers, which gives this turn's tools and token limit. If the gate has
+                a schema for the same tool, a call must fit both.
             max_tokens: The token limit, if there is no `request`. A response that used it up counts as cut.
             choice: Which of several choices or candidates to read.
             format: The wire format, if it should not be recognised.
@@ -167,7 +168,7 @@ class Rollout:
         Args:
             calls: Pairs of name and arguments, or your parser's own objects.
             stop: The engine's finish reason.
-            text: The raw completion. It shows a call that the parser closed or dropped.
+            text: The raw completion, with its special tokens. It shows a call that the parser closed or dropped.
             output_tokens: How long the completion is.
             max_tokens: The limit that it was sampled under.
             context: As for `decide`.
@@ -179,9 +180,14 @@ class Rollout:
         Raises:
             ResponseError: A call or the finish reason is of no known shape.
         """
-        stop_reasons = self._home.setting.policy.stop_reasons
         response = read_parsed_turn(
-            calls, stop=stop, text=text, output_tokens=output_tokens, max_tokens=max_tokens, stop_reasons=stop_reasons
+            calls,
+            stop=stop,
+            text=text,
+            output_tokens=output_tokens,
+            max_tokens=max_tokens,
+            stop_reasons=self._home.setting.policy.stop_reasons,
+            tools=lambda: self.tools,
         )
         return self.decide(response, context=context, conversation=conversation)
 

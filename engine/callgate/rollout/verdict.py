@@ -59,7 +59,7 @@ class Verdict:
 
         Args:
             results: By call id, what each executed call gave: text, a JSON value, an exception, the provider's
-                content blocks or an MCP result.
+                content blocks or an MCP result. A call that another process ran needs its result too.
             only_results: Leave out the assistant's turn, because you or the provider keep it.
 
         Returns:
