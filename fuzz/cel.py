@@ -6,7 +6,6 @@ Google's evaluator.
 
 import warnings
 from collections import OrderedDict
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from http import HTTPStatus
@@ -32,27 +31,29 @@ STRANGE = [
 
 
 def survive(rng):
-    """Put one input through every entry point, and tell how far it got."""
+    """Put one input through one of the entry points, and tell how far it got."""
     source = damage_text(rng, generate.expression(rng, "any", rng.randint(1, 3)), TOKENS)
     named = dict(zip(declared.DECLARATIONS, declared.variables(), strict=True)) | generate.variables(rng)
     named["args"] |= {kind: rng.choice(STRANGE) for kind in rng.sample(list(generate.DECLARED), rng.randrange(5))}
     named["the_mixed"].append(rng.choice(STRANGE))
-    variables, outcome = list(named.values()), "refused at load"
-    with suppress(cel.CelError):
-        cel.evaluate(source, named)
-    with suppress(cel.CelError):
-        cel.template(f"a ${{{source}}} b", DECLARATIONS).function(*variables)
-    with suppress(cel.CelError):
-        expression, outcome = cel.compile(source, DECLARATIONS), "failed"
-        cel.fuse([expression])(*variables)
-        expression.explain(*variables)
-        expression.function(*variables)
-        outcome = "gave a value"
-    return outcome
+    variables, entry = list(named.values()), rng.choice(["evaluate", "template", "fuse", "explain", "function"])
+    try:
+        if entry == "evaluate":
+            cel.evaluate(source, named)
+        elif entry == "template":
+            cel.template(f"a ${{{source}}} b", DECLARATIONS).function(*variables)
+        elif entry == "fuse":
+            cel.fuse([cel.compile(source, DECLARATIONS)])(*variables)
+        else:
+            getattr(cel.compile(source, DECLARATIONS), entry)(*variables)
+    except cel.CelError:
+        return "refused or failed"
+    return "gave a value"
 
 
 def attempt(dice):
-    if dice.randrange(50):
+    # The fuzzer cannot steer `random`. It would choose a batch most of the time, as that covers the most code.
+    if dice.random() > 0.02:
         return survive(dice)
     compare(dice)
     return "a batch compared with Google's"

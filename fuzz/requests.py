@@ -5,6 +5,7 @@ Any result at all can be written back in every format, as plain JSON that encode
 """
 
 import json
+import logging
 from datetime import date
 from decimal import Decimal
 
@@ -121,4 +122,5 @@ def result(dice):
 
 
 if __name__ == "__main__":
+    logging.getLogger("callgate").disabled = True  # It would report each damaged schema.
     fuzz(lambda dice: dice.choice([request, result])(dice), ("callgate.formats", "callgate.tools"))
