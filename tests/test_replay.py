@@ -144,6 +144,15 @@ def test_a_masked_value_that_no_rule_reads_leaves_the_call_exact(tmp_path):
     assert flips(tmp_path, REFUNDS) == [(1, "refund", "execute", "reject", "limit")]
 
 
+def test_a_masked_value_fits_both_the_gates_schema_and_the_requests(tmp_path):
+    def tools(**pin):
+        return [{"name": "unlock", "input_schema": {"properties": {"pin": {"type": "integer", **pin}}}}]
+
+    request = {"model": "m", "max_tokens": 900, "messages": [], "tools": tools()}
+    Gate(tools=tools(minimum=1000), log=tmp_path).decide(turn(("unlock", {"pin": 1234})), request=request)
+    assert [(outcome.action, outcome.doubt) for outcome in Replay(tmp_path)] == [("execute", None)]
+
+
 @pytest.mark.parametrize(
     ("policy", "args", "doubt"),
     [

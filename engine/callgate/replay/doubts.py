@@ -1,4 +1,9 @@
-"""Which of a rollout's new decisions cannot be trusted, because the log lacks something that they rest on."""
+"""Which of a rollout's new decisions cannot be trusted, because the log lacks something that they rest on.
+
+A call is in doubt if its rules read a value that was masked, capped or never logged, a shared counter, a memory or a
+success that the new policy works out in another way, or state that is itself in doubt. It is also in doubt if its tool
+list is missing, or if an unchanged policy decides it otherwise.
+"""
 
 import re
 from collections.abc import Callable

@@ -11,6 +11,7 @@ from callgate.policy import PolicySource
 from callgate.replay.needs import Needs
 from callgate.replay.results import ResultTerms, Unknown
 from callgate.tools import Toolset, full_name
+from callgate.tools.shapes import GATE_SCHEMA
 from callgate.trace.record import SavedPolicy, SavedTools
 
 
@@ -40,13 +41,11 @@ class Gates:
         """A saved tool list, in which the schemas accept anything for the `unchecked` pairs of tool and argument."""
         if (saved := self._reader.saved(SavedTools, digest)) is None:
             return None
-        schemas = {
-            full_name(definition["name"], definition.get("namespace")): definition.get("inputSchema", {})
-            for definition in saved.tools
-        }
-        for tool, argument in unchecked:
-            if argument in (properties := schemas.get(tool, {}).get("properties", {})):
-                properties[argument] = {}
+        for definition in saved.tools:
+            name = full_name(definition["name"], definition.get("namespace"))
+            for key in "inputSchema", GATE_SCHEMA:
+                properties = definition.get(key, {}).get("properties", {})
+                properties |= {argument: {} for argument in properties if (name, argument) in unchecked}
         return Toolset.of(saved.tools)
 
     def _needs(self, tool: str, namespace: str | None) -> Needs:

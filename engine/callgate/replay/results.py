@@ -1,29 +1,30 @@
 """What replay cannot know of a rollout's results. The log holds only what the logged policy made of them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
-
-import yaml
+from contextlib import suppress
 
 from callgate.policy.rules import selects
+from callgate.policy.schema import PolicyFile
+from callgate.policy.yaml_reader import read_yaml
 from callgate.trace.record import Result
 
 Unknown = dict[str, str]
 """Why a value is not known, by the path under which rules read it."""
+
+_SECTIONS = ("tools", "remember", "vars")
 
 
 class ResultTerms:
     """The `remember` and `failed` entries of a policy, from the text of its `files`."""
 
     def __init__(self, files: Mapping[str, str]) -> None:
-        self._documents: list[dict[str, Any]] = []
-        for text in files.values():
-            try:
-                document = yaml.load(text, yaml.CSafeLoader)
-            except yaml.YAMLError:
-                continue  # Its entries then count as changed.
-            if isinstance(document, dict):
-                self._documents.append(document)
+        self._files: list[PolicyFile] = []
+        for name, text in files.items():
+            with suppress(ValueError):  # The entries of a file that cannot be read count as changed.
+                content, _ = read_yaml(text, name)
+                if isinstance(content, dict):
+                    sections = {key: content[key] for key in _SECTIONS if key in content}
+                    self._files.append(PolicyFile.model_validate(sections))
 
     def changed_in(self, other: "ResultTerms", names: tuple[str, ...]) -> Unknown:
         """What `other` would make otherwise of a result of the tool that has these names."""
@@ -37,32 +38,28 @@ class ResultTerms:
 
     def _failed(self, names: tuple[str, ...]) -> list[object]:
         return [
-            (selector, self._with_vars(facts["failed"]))
-            for selector, facts in self._entries("tools")
-            if "failed" in facts and _selects_any([selector], names)
+            (selector, self._with_vars(facts.failed))
+            for file in self._files
+            for selector, facts in file.tools.items()
+            if facts.failed and _selects_any([selector], names)
         ]
 
     def _memories(self, names: tuple[str, ...]) -> dict[str, object]:
+        memories = {name: memory for file in self._files for name, memory in file.remember.items()}
         return {
-            name: (self._with_vars(memory.get("key")), self._with_vars(memory.get("value")))
-            for name, memory in dict(self._entries("remember")).items()
-            if _selects_any(memory.get("tool", "*"), names)
+            name: (self._with_vars(memory.key or ""), self._with_vars(memory.value))
+            for name, memory in memories.items()
+            if _selects_any(memory.tool, names)
         }
 
-    def _with_vars(self, expression: object) -> object:
+    def _with_vars(self, expression: str) -> object:
         """The same words mean something else once a var that they read has changed."""
-        text = str(expression)
-        every = [pair for document in self._documents for pair in (document.get("vars") or {}).items()]
-        return text, {name: value for name, value in every if "vars" in text and name in text}
-
-    def _entries(self, section: str) -> list[tuple[str, dict[str, Any]]]:
-        sections = [document[section] for document in self._documents if isinstance(document.get(section), dict)]
-        return [(name, entry) for one in sections for name, entry in one.items() if isinstance(entry, dict)]
+        every = [pair for file in self._files for pair in file.vars.items()]
+        return expression, {name: value for name, value in every if "vars" in expression and name in expression}
 
 
-def _selects_any(selectors: str | Iterable[str], names: tuple[str, ...]) -> bool:
-    listed = [selectors] if isinstance(selectors, str) else selectors
-    return any(selects(selector, name) for selector in listed for name in names)
+def _selects_any(selectors: Iterable[str], names: tuple[str, ...]) -> bool:
+    return any(selects(selector, name) for selector in selectors for name in names)
 
 
 def hidden_in(record: Result, name: str) -> Unknown:
