@@ -20,11 +20,13 @@ _BATCH = 1000
 
 
 def json_lines(entries: Iterable[Entry]) -> Iterator[bytes]:
+    """Each call's last record with its arguments, some lines at a time."""
     encoder = msgspec.json.Encoder()
     return (encoder.encode_lines([entry.whole for entry in batch]) for batch in _batches(entries))
 
 
 def csv_lines(entries: Iterable[Entry], label_names: list[str]) -> Iterator[bytes]:
+    """A header and a row for each call, with times in UTC and a column for each of `label_names`."""
     header = ["time", "outcome", "next", *_FIELDS, *(LABEL + name for name in label_names)]
     # Without the byte-order mark, Excel reads UTF-8 as a legacy code page.
     yield _csv([header]).encode("utf-8-sig")

@@ -16,6 +16,8 @@ _MOST_LABEL_VALUES = 1000
 
 @dataclass(frozen=True)
 class Counts:
+    """The tallies of some calls and turns. `_CONDITIONS` defines each. A rate is None if it has nothing to count."""
+
     calls: int = 0
     executed: int = 0
     pending: int = 0
@@ -37,25 +39,31 @@ class Counts:
 
     @property
     def refused(self) -> int:
+        """The calls that were rejected or stopped."""
         return self.rejected + self.stopped
 
     @property
     def rejection_rate(self) -> float | None:
+        """The share of calls that were refused."""
         return self.refused / self.calls if self.calls else None
 
     @property
     def cut_rate(self) -> float | None:
+        """The share of turns that reached a token limit."""
         return self.cut_turns / self.turns if self.turns else None
 
     @property
     def cut_call_rate(self) -> float | None:
+        """The share of calls that the model was writing at a token limit."""
         return self.cut_calls / self.calls if self.calls else None
 
     @property
     def recovery_rate(self) -> float | None:
+        """The share of retried calls whose next attempt ran."""
         return self.recovered / self.retried if self.retried else None
 
     def as_json(self) -> dict[str, float | None]:
+        """The tallies and the rates, by name."""
         return asdict(self) | {rate: getattr(self, rate) for rate in _RATES}
 
 
@@ -104,6 +112,8 @@ _FEW_VALUED = ("rule", "tool", "model", "stop", "stop_reason", "gate", "policy",
 
 @dataclass(frozen=True)
 class Ranking:
+    """One page of the values of the filter `key`, with their counts, sorted by one of `ORDERS`."""
+
     key: str
     order: str
     rows: list[tuple[str, Counts]]
@@ -112,6 +122,7 @@ class Ranking:
 
     @property
     def values(self) -> list[str]:
+        """Those of the rows."""
         return [value for value, _ in self.rows]
 
     @property
@@ -120,6 +131,7 @@ class Ranking:
         return self.key in CALL_FIELDS
 
     def as_json(self) -> list[dict[str, object]]:
+        """The rows, each with its `value`."""
         left_out = ("turns", "cut_turns", "cut_rate") if self.of_calls else ()
         return [
             {"value": value, **{name: figure for name, figure in counts.as_json().items() if name not in left_out}}
@@ -156,22 +168,27 @@ class Figures:
 
     @cached_property
     def total(self) -> Counts:
+        """The counts of the whole view."""
         return Counts(*(figure or 0 for figure in self._index.rows(f"SELECT {_SUMS} FROM cube")[0]))
 
     @property
     def period(self) -> tuple[float, float] | None:
+        """The times of the first and the last record, or None if nothing matches."""
         return self._extent[3:] if self.rollouts else None
 
     @property
     def rollouts(self) -> int:
+        """How many have a record in the view."""
         return self._extent[0]
 
     @property
     def stopped_rollouts(self) -> int:
+        """How many have a record in the view that says that they are stopped."""
         return self._extent[1]
 
     @property
     def shadow_calls(self) -> int:
+        """How many calls a shadow rule matched."""
         return self._extent[2]
 
     @cached_property
@@ -204,6 +221,7 @@ class Figures:
 
     @cached_property
     def failed_rules(self) -> list[tuple[str, int]]:
+        """Each rule that could not be evaluated, and for how many calls, most first."""
         return self._index.rows(
             "SELECT rule, sum(failed) AS n FROM cube WHERE failed > 0 GROUP BY rule ORDER BY n DESC, rule"
         )

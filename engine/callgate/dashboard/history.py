@@ -9,8 +9,8 @@ from callgate.trace.record import SavedPolicy
 _MOST_MARKS = 8
 _ALIKE = 0.5
 
-# While workers restart, two versions take turns call by call. So where an agent has switched often, going back to a
-# version is a change only if that version was out of use for a good while.
+# While workers restart, two versions take turns call by call, and that is one change. So where an agent has switched
+# more than 8 times, going back to a version is a change only after it was out of use for 10 minutes or 100 turns.
 _CHANGES = """
 SELECT time, agent, before, policy, pause IS NULL FROM (
     SELECT *, count(*) OVER (PARTITION BY agent) AS stints,

@@ -44,6 +44,7 @@ class Index:
 
     @property
     def root(self) -> Path:
+        """The log's folder, or its one file."""
         return self.files.root
 
     @property
@@ -64,6 +65,7 @@ class Index:
         self._rest_until = time.monotonic() + (len(self.files) - 100) * _REST_SECONDS_PER_FILE
 
     def rows(self, sql: str, parameters: Sequence[object] | dict[str, object] = ()) -> list[tuple[Any, ...]]:
+        """Run a statement, and return all of its rows."""
         return self._db.execute(sql, parameters).fetchall()
 
     def stream(self, sql: str, parameters: Sequence[object]) -> Iterator[tuple[Any, ...]]:
@@ -72,6 +74,7 @@ class Index:
         return chain.from_iterable(iter(lambda: cursor.fetchmany(10_000), []))
 
     def is_empty(self) -> bool:
+        """Whether the log holds no call and no turn."""
         return not self.rows("SELECT 1 FROM records WHERE counted LIMIT 1")
 
     def policy(self, digest: object) -> SavedPolicy | None:

@@ -36,6 +36,7 @@ class Entry:
 
     @property
     def final(self) -> Record:
+        """The call's last record."""
         return self.answer_record or self.record
 
     @property
@@ -45,6 +46,7 @@ class Entry:
 
     @property
     def labels(self) -> Record:
+        """Its rollout's labels. A foreign record may hold anything there."""
         labels = self.record.get("labels")
         return labels if isinstance(labels, dict) else {}
 

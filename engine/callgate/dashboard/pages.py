@@ -37,6 +37,7 @@ class Visit:
 
     @property
     def offset(self) -> int:
+        """How many rows the earlier pages hold."""
         return (self.page - 1) * PAGE_ROWS
 
 
@@ -50,6 +51,7 @@ class Side:
 
 
 def overview(index: Index, visit: Visit) -> Variables:
+    """The headline figures, the charts and the top of each ranking."""
     view = visit.view
     figures = Figures(index, view)
 
@@ -81,17 +83,20 @@ def overview(index: Index, visit: Visit) -> Variables:
 
 
 def ranking(index: Index, visit: Visit) -> Variables:
+    """All the values of one field or label. Raises `ViewError` if there is no such key."""
     found = Figures(index, visit.view).ranking(visit.name, visit.view.order, PAGE_ROWS, visit.offset)
     return {"ranking": found, "more": found.size > visit.offset + PAGE_ROWS, "versions": history.versions(index)}
 
 
 def decisions(index: Index, visit: Visit) -> Variables:
+    """The calls of a view, newest first."""
     entries = lookup.latest(index, visit.view, PAGE_ROWS + 1, visit.offset)
     total = Figures(index, visit.view).total
     return {"entries": entries[:PAGE_ROWS], "more": len(entries) > PAGE_ROWS, "total": total}
 
 
 def decision(index: Index, visit: Visit) -> Variables:
+    """One call, its answer and the next attempt. Raises `NotFound`."""
     entry = lookup.decision(index, visit.name)
     if entry is None:
         raise NotFound(f"This log has no decision `{visit.name}`.")
@@ -104,6 +109,7 @@ def decision(index: Index, visit: Visit) -> Variables:
 
 
 def rollout(index: Index, visit: Visit) -> Variables:
+    """One rollout's turns, in order. Raises `NotFound`."""
     key, page = visit.name, visit.page
     if visit.step is not None:
         page = lookup.count_before(index, key, visit.step) // PAGE_ROWS + 1
@@ -122,6 +128,7 @@ def rollout(index: Index, visit: Visit) -> Variables:
 
 
 def policy(index: Index, visit: Visit) -> Variables:
+    """One policy version beside the one before it. Raises `NotFound`."""
     digest = visit.name
     saved = index.policy(digest)
     if saved is None:

@@ -70,6 +70,7 @@ def url(path: str, shown: view.View | None = None, **more: object) -> str:
 
 
 def short_number(number: float) -> str:
+    """As in `950`, `1.2k` and `30M`."""
     for size, letter in ((1e6, "M"), (1e3, "k")):
         if number >= size:
             return f"{number / size:.3g}{letter}" if number < 999.5 * size else f"{number / size:.0f}{letter}"
@@ -77,6 +78,7 @@ def short_number(number: float) -> str:
 
 
 def clock(moment: object, pattern: str = "%a %d %b %H:%M:%S") -> str:
+    """A time on the local clock, or nothing for what is no time."""
     return time.strftime(pattern, time.localtime(moment)) if isinstance(moment, int | float) else ""
 
 
@@ -92,11 +94,13 @@ def bound(text: str) -> str:
 
 
 def clip(value: object, limit: int = 80) -> str:
+    """A value as text of at most `limit` characters."""
     text = str(value)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def as_json(value: object) -> str:
+    """Indented, for reading."""
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 

@@ -25,6 +25,8 @@ _CALLS_PER_POINT = 100
 
 @dataclass(frozen=True)
 class Bar:
+    """The counts from `start` up to `end`, in seconds since the epoch."""
+
     start: int
     end: int
     counts: Counts
@@ -32,16 +34,20 @@ class Bar:
 
 @dataclass(frozen=True)
 class Timeline:
+    """A view's period as bars, with no gaps between them."""
+
     width: int
     """A bar's usual length in seconds. One in which the clocks change is shorter or longer."""
     bars: list[Bar]
 
     @property
     def start(self) -> int:
+        """That of the first bar."""
         return self.bars[0].start
 
     @property
     def end(self) -> int:
+        """That of the last bar."""
         return self.bars[-1].end
 
     @property

@@ -89,6 +89,7 @@ class View:
 
     @property
     def query(self) -> str:
+        """The view as a URL's query."""
         return urlencode(self.pairs, safe=":*")
 
     @property
@@ -102,9 +103,11 @@ class View:
         return any(key in CALL_FIELDS or key in _LIST_FIELDS or key == "q" for key, _ in self.filters)
 
     def values(self, key: str) -> list[str]:
+        """The alternatives that are given for a key."""
         return [value for name, value in self.filters if name == key]
 
     def first(self, key: str) -> str:
+        """The first of `values`, or an empty text."""
         return next(iter(self.values(key)), "")
 
     def with_(self, key: str, *values: str) -> "View":
@@ -113,18 +116,23 @@ class View:
         return replace(self, filters=(*others, *((key, value) for value in values)))
 
     def without(self, key: str, value: str) -> "View":
+        """This view less one filter."""
         return replace(self, filters=tuple(pair for pair in self.filters if pair != (key, value)))
 
     def unfiltered(self) -> "View":
+        """This view with its order alone."""
         return replace(self, filters=())
 
     def sorted_by(self, order: str) -> "View":
+        """This view with another order."""
         return replace(self, order=order)
 
     def between(self, start: float, end: float) -> "View":
+        """This view over another period."""
         return self.with_("from", write_time(start)).with_("to", write_time(end))
 
     def where(self, index: Index) -> Where:
+        """The condition that the view's calls and turns meet. A search is run now, in `index`."""
         conditions = ["counted"]
         parameters: list[object] = []
         for key in dict(self.filters):
@@ -156,6 +164,7 @@ def _condition(index: Index, key: str, value: str) -> Where:
 
 
 def title(key: str) -> str:
+    """What a page calls a filter's key."""
     return _TITLES.get(key) or key.removeprefix(LABEL)
 
 
@@ -175,4 +184,5 @@ def read_time(text: str) -> float:
 
 
 def write_time(seconds: float) -> str:
+    """A time as `read_time` reads it, with the local offset."""
     return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")

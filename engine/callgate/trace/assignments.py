@@ -1,6 +1,7 @@
 """The ways in which code, config and commands give a value to a name.
 
 `value_of` is handed the place of a secret's name, tries each way in `_WAYS`, and returns the place of the value.
+The text's language is not known, so in doubt too much is masked, such as the call in `token = fetch()`.
 No way looks further than a fixed distance, except to read the value that it returns, so the cost is linear.
 """
 

@@ -13,6 +13,7 @@ _IN_THE_LINE = ("action", "tool", "rule", "stop", "stop_reason", "rollout_id", "
 
 
 def emit_to_structlog(record: Turn) -> None:
+    """A refusal is a warning, and any other record is information."""
     import structlog
 
     bound = structlog.get_logger("callgate")
@@ -20,6 +21,7 @@ def emit_to_structlog(record: Turn) -> None:
 
 
 def emit_to_logging(record: Turn) -> None:
+    """At the same levels. The fields are attributes of the `LogRecord`, and the main ones are in its line."""
     level = logging.WARNING if _is_refusal(record) else logging.INFO
     if logger.isEnabledFor(level):
         fields = _fields(record)

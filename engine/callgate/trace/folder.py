@@ -15,6 +15,8 @@ _APPEND_TO_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os
 
 
 class Folder:
+    """The folder `path`. It is made, and the file in it opened, at the first `append`."""
+
     _lock: RLock
     _file: int | None
     _name: str

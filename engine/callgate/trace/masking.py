@@ -14,7 +14,8 @@ LOOKAHEAD = 512
 """How far to read past a cut, so that a secret that lies across it is still known by its shape."""
 
 _OVERHEAD = 16
-_SMALL = 256  # Past the total, so many arguments still get so many characters each: a `path` after a long `content`.
+_SMALL = 256
+"""Past the total, up to 256 arguments still keep 256 characters each, so a `path` after a long `content` is kept."""
 
 Mark = Callable[[str], str]
 
@@ -118,7 +119,7 @@ class Copier:
     def _text(self, text: str, path: str, limit: int) -> str:
         too_long = len(text) > limit
         if too_long or type(text) is not str:
-            text = str.__str__(text[: limit + LOOKAHEAD])
+            text = str.__str__(text[: limit + LOOKAHEAD])  # A plain `str`, whatever a subclass makes of `str()`.
         spans = self._secrets.spans(text)
         if too_long:
             self._note(self.capped, path)

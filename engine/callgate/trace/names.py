@@ -5,6 +5,7 @@ import re
 OTHER = "_OTHER"
 MAX_LENGTH = 256
 MAX_UNDECLARED = 100
+"""A model can invent any number of tool names. Only so many become labels of metrics, and later ones are `OTHER`."""
 
 # A server that misparses a call can put its arguments in the name, as in `bash(command="...")`.
 _is_identifier = re.compile(r"[\w.:/-]{1,128}", re.ASCII).fullmatch
