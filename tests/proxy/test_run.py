@@ -126,6 +126,18 @@ def test_codex_is_pointed_by_the_provider_that_it_would_use(tmp_path):
     assert pointed(tmp_path, "codex")[0][2] == 'openai_base_url="via https://chatgpt.com/backend-api/codex"'
 
 
+@pytest.mark.parametrize("launcher", ["timeout -s KILL 10m", "nice -n 5 npx -y", "pnpm dlx", "env A=1 nohup"])
+def test_an_agent_is_known_behind_a_launcher(launcher, tmp_path):
+    command, _ = pointed(tmp_path, *launcher.split(), "codex", "exec")
+    assert command[-4:] == ["codex", "-c", 'openai_base_url="via https://api.openai.com/v1"', "exec"]
+    assert pointed(tmp_path, *launcher.split(), "python", "codex.py")[0][-2:] == ["python", "codex.py"]
+
+
+def test_a_base_url_that_env_sets_is_the_upstream_and_no_way_around(tmp_path):
+    command, env = pointed(tmp_path, "env", "OPENAI_BASE_URL=http://a/v1", "A=b=c", "agent", "B=1")
+    assert (command, env["OPENAI_BASE_URL"], env["A"]) == (["agent", "B=1"], "via http://a/v1", "b=c")
+
+
 @pytest.mark.parametrize(
     ("command", "variables"),
     [

@@ -23,11 +23,19 @@ PolicyFile = Annotated[
     typer.Option(metavar="FILE", help="A policy file, or the name of a pack. It is reloaded when it changes."),
 ]
 ContextValues = Annotated[
-    list[str] | None, typer.Option("--context", metavar="KEY=TEXT", help="A value that rules read as `context.KEY`.")
+    list[str] | None,
+    typer.Option("--context", metavar="KEY=TEXT", help="A value that rules read as `context.KEY`. Repeatable."),
 ]
-Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=TEXT", help="A label for every decision.")]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", metavar="KEY=TEXT", help="A label for every decision. Repeatable.")
+]
 AskTimeout = Annotated[
-    float, typer.Option(metavar="SECONDS", min=0, help="Reject a call whose ask has had no answer for this long.")
+    float,
+    typer.Option(
+        metavar="SECONDS",
+        min=0,
+        help="Reject a call whose ask has had no answer for this long. Keep it below the agent's own time limit.",
+    ),
 ]
 
 
@@ -43,10 +51,18 @@ def proxy(
     label: Labels = None,
     ask_timeout: AskTimeout = ASK_SECONDS,
     grace: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="How long open turns may take to finish at shutdown.")
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            min=0,
+            help="How long open turns may take to finish at shutdown. A second signal ends them.",
+        ),
     ] = 120,
 ) -> int:
-    """Gate any agent's tool calls, by standing between it and its provider."""
+    """Gate any agent's calls, as a server.
+
+    The server stands between the agent and its provider. Give the agent its address as the base URL.
+    """
     if hint := install_hint("proxy", "aiohttp"):
         complain(hint)
         return BAD_INPUT

@@ -44,7 +44,10 @@ def run(
     label: Labels = None,
     ask_timeout: AskTimeout = ASK_SECONDS,
 ) -> int:
-    """Run an agent with its tool calls gated, and exit with its status."""
+    """Run an agent with its calls gated.
+
+    All that the command does is one rollout. callgate exits with the command's status.
+    """
     if hint := install_hint("proxy", "aiohttp"):
         complain(hint)
         return BAD_INPUT

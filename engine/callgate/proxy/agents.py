@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -36,6 +38,9 @@ _OLLAMA = _Provider(("OLLAMA_HOST", "OLLAMA_API_BASE"), "http://127.0.0.1:11434"
 _VERTEX = "GOOGLE_VERTEX_BASE_URL"
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 _CLAUDE_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_PACKAGES = {"claude-code": "claude", "gemini-cli": "gemini"}
+_LAUNCHERS = ("npx", "bunx", "pnpx", "npm", "pnpm", "yarn", "timeout", "time", "nice", "nohup", "stdbuf", "setsid")
+_LAUNCHERS_ARGUMENT = re.compile(r"-.*|[\d.]+[smhd]?|(SIG)?(KILL|TERM|INT)|exec|dlx")
 
 
 def point_at_proxy(
@@ -53,6 +58,7 @@ def point_at_proxy(
     Raises:
         Ungated: The command is an agent whose settings lead around the proxy.
     """
+    command, environment = _without_env(command, environment)
 
     def base_url(provider: _Provider, own: str | None = None) -> str:
         if upstream is None:
@@ -70,18 +76,40 @@ def point_at_proxy(
         listed = environment.get("no_proxy") or environment.get("NO_PROXY")
         variables["no_proxy"] = variables["NO_PROXY"] = f"{listed},127.0.0.1" if listed else "127.0.0.1"
 
-    # `npx @openai/codex@latest` and `/usr/bin/codex` are both Codex.
-    is_launcher = Path(command[0]).stem in ("npx", "bunx")
-    at = next((n for n, word in enumerate(command) if n and not word.startswith("-")), 0) if is_launcher else 0
-    program, arguments = Path(command[at]).stem.partition("@")[0], command[at + 1 :]
+    at = _agents_place(command)
+    program, arguments = _program(command[at]), command[at + 1 :]
     home = Path(environment.get("HOME") or Path.home())
-    if program in ("claude", "claude-code"):
+    if program == "claude":
         arguments = _claude_code(arguments, environment, home, scratch, lambda own: base_url(_ANTHROPIC, own))
     elif program == "codex":
         arguments = _codex(arguments, environment, home, lambda own: base_url(_OPENAI, own))
-    elif program in ("gemini", "gemini-cli"):
+    elif program == "gemini":
         _check_gemini_cli(environment, home)
     return [*command[: at + 1], *arguments], variables
+
+
+def _without_env(command: list[str], environment: Mapping[str, str]) -> tuple[list[str], Mapping[str, str]]:
+    """Do what `env NAME=VALUE ...` would, which could otherwise put a base URL in the place of the proxy's."""
+    given = list(takewhile(lambda word: "=" in word and not word.startswith("-"), command[1:]))
+    rest = command[1 + len(given) :]
+    if _program(command[0]) != "env" or not rest or rest[0].startswith("-"):
+        return command, environment
+    return rest, {**environment, **dict(word.split("=", 1) for word in given)}
+
+
+def _agents_place(command: list[str]) -> int:
+    """Which word names the program that is run, as in `timeout 600 npx -y codex`."""
+    if _program(command[0]) in _LAUNCHERS:
+        for place, word in enumerate(command):
+            if _program(word) not in _LAUNCHERS and not _LAUNCHERS_ARGUMENT.fullmatch(word):
+                return place
+    return 0
+
+
+def _program(word: str) -> str:
+    """`@openai/codex@latest` and `/usr/bin/codex` are both `codex`."""
+    name = Path(word).stem.partition("@")[0]
+    return _PACKAGES.get(name, name)
 
 
 def _unwanted(provider: _Provider) -> str:
