@@ -153,10 +153,10 @@ class Provider:
 class Proxy:
     """A proxy in this process."""
 
-    def __init__(self, loop, upstream, store, policy=None, log=None, **settings):
+    def __init__(self, loop, upstream, store, policy=None, log=None, name="test", **settings):
         self.reports = []
         self.store = open_store(store)
-        gates = ReloadingGate(lambda: Gate(policy, store=self.store, log=log), self.reports.append)
+        gates = ReloadingGate(lambda: Gate(policy, store=self.store, log=log, name=name), self.reports.append)
         self.settings = Settings(gates, self.store, self.reports.append, **settings)
         self._loop, self._stack = loop, AsyncExitStack()
         listener = socket.create_server(("127.0.0.1", 0))

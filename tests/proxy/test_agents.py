@@ -84,7 +84,9 @@ def run(agent, provider, tmp_path):
     home, work, histories = tmp_path / "home", tmp_path / "work", []
     home.mkdir()
     work.mkdir()
-    script = [("touch refused", "end"), ("touch cut", "length"), ("touch ran", "end"), ("touch late", "end")]
+    # The first call that runs fails, so it must not count as the one success that the policy allows.
+    commands = ("touch refused", "touch cut", "touch no/folder", "touch ran", "touch late")
+    script = [(command, "length" if command == "touch cut" else "end") for command in commands]
 
     def choose(request):
         shell = next((name for name in SHELLS if f'"name": "{name}"' in json.dumps(request.get("tools"))), None)
@@ -121,10 +123,16 @@ def run(agent, provider, tmp_path):
 def test_only_the_good_call_runs_and_the_model_is_told_of_the_others(agent, provider, tmp_path):
     files, histories, process = run(AGENTS[agent], provider, tmp_path)
     assert (files, process.returncode) == (["ran"], 0), process.stdout + process.stderr
-    assert "1 call let through, 3 refused" in process.stderr
+    assert "2 calls let through, 3 refused" in process.stderr
     last = json.dumps(histories[-1])
     assert "callgate_" not in last and REFUSAL in last and "arrived incomplete" in last
     assert "touch refused" in last or "item_reference" in last
+
+
+def test_smolagents_has_its_results_read_out_of_its_text(provider, tmp_path):
+    files, histories, process = run(python("smolagents", "smolagents"), provider, tmp_path)
+    assert files == ["ran"] and "2 calls let through, 3 refused" in process.stderr, process.stdout + process.stderr
+    assert REFUSAL in json.dumps(histories[-1])
 
 
 def test_where_a_framework_raises_on_an_unknown_tool_nothing_runs(provider, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from codecs import BOM_UTF8
 
 import httpx
 import pytest
@@ -245,6 +246,28 @@ def test_an_agent_that_sends_its_history_as_text_still_tells_the_model_why(wrap,
     error = {"role": "user", "content": wrap(f"Error: Unknown tool {stand_in['function']['name']}.")}
     httpx.post(url, json=chat(messages=[*chat()["messages"], error]))
     assert REFUSAL in json.dumps(provider.requests[1]["messages"][1])
+
+
+@pytest.mark.parametrize(("before", "ran"), [(b"", ["ls"]), (b"\n\n", [])])
+def test_a_byte_order_mark_may_only_open_a_stream(before, ran, provider, start):
+    wire = calling("ls").wire("openai-chat")
+    provider.script = [stream_of("openai-chat", wire.replace(before + b"data", before + BOM_UTF8 + b"data", 1))]
+    assert AGENTS["openai-chat"](start().url, stream=True).finish().ran == ran
+
+
+@pytest.mark.parametrize(("format", "frame"), [("ollama", b"[{}]\n"), ("openai-chat", b"event: error\ndata: {}\n\n")])
+def test_no_call_runs_from_a_stream_with_a_damaged_frame_or_one_named_error(format, frame, provider, start):
+    first, end, rest = calling("ls").wire(format).partition(b"\n" if format == "ollama" else b"\n\n")
+    provider.script = [stream_of(format, first + end + frame + rest)]
+    assert AGENTS[format](start().url, stream=True).finish().ran == []
+
+
+def test_a_call_in_an_event_that_should_hold_none_is_never_handed_over(provider, start):
+    events = calling("ls").events("anthropic")
+    events[-3]["content"] = calling("rm a").body("anthropic")["content"]
+    provider.script = [stream_of("anthropic", framed("anthropic", events))]
+    got = httpx.post(start().url + "/v1/messages", json={"stream": True, "messages": []}).text
+    assert '"bash"' in got and "rm a" not in got
 
 
 def test_a_legacy_call_beside_the_others_is_never_handed_over(provider, start):

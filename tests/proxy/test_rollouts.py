@@ -8,15 +8,13 @@ import httpx
 import openai
 import pytest
 
+from callgate.formats.wire.openai_responses.relay import ResponsesRelay
 from callgate.proxy.exchange import Exchange
 from callgate.rollout import asks
 from tests.formats.wires import chunk, framed
 from tests.proxy.harness import DONE, FORMATS, PATIENCE, RESET, body_of, stream_of, until
 from tests.proxy.sdks import AGENTS, FUNCTION, Chat
-from tests.proxy.turns import ASK, CHAT, NO_RM, ONCE, calling, chat, rules
-
-TWICE = ONCE | {"when": 'rollout.calls["bash"] >= 2'}
-MEMORY = {"last": {"tool": "bash", "value": "result.text"}}
+from tests.proxy.turns import AFTER_SUCCESS, ASK, CHAT, MEMORY, NO_RM, ONCE, TWICE, calling, chat, rules
 
 
 def with_id(id, command):
@@ -136,9 +134,47 @@ def test_siblings_keep_their_own_rollouts_while_the_system_prompt_changes(provid
     assert [agent.ran for agent in siblings] == [["login", "ls", "pay"], ["login", "ls"]]
 
 
+def test_a_sub_agent_that_names_its_parents_session_shares_its_rollout(provider, start):
+    proxy = start(rules(ONCE))
+    provider.script = [calling("ls")] * 2
+    sessions = [{"X-Session-Id": "a"}, {"X-Session-Id": "b", "x-parent-session-id": "a"}]
+    answers = [httpx.post(proxy.url + CHAT, json=chat(), headers=headers).text for headers in sessions]
+    assert ['"bash"' in answer for answer in answers] == [True, False] and proxy.reports == []
+
+
+@pytest.mark.parametrize(("rule", "lines"), [(ONCE, 1), (NO_RM, 0)])
+def test_unnamed_requests_are_reported_once_if_the_policy_keeps_state(rule, lines, start):
+    proxy = start(rules(rule))
+    Chat(proxy.url).finish(), Chat(proxy.url).finish()
+    assert len(proxy.reports) == lines and all("/r/ID" in line for line in proxy.reports)
+
+
+@pytest.mark.parametrize("format", FORMATS[1:])
+def test_a_failure_that_only_its_words_show_is_no_success(format, provider, start):
+    agent = AGENTS[format](start(rules(AFTER_SUCCESS)).url, result="Error: no such file")
+    provider.script = [calling("a"), calling("b"), calling("c")]
+    agent.turn()
+    agent.result = "ok"
+    assert agent.finish().ran == ["a", "b"]
+
+
+@pytest.mark.parametrize(("mark", "ran"), [({}, ["a", "b"]), ({"is_error": False}, ["a"])])
+def test_a_results_own_mark_goes_before_its_words(mark, ran, provider, start):
+    agent = AGENTS["anthropic"](start(rules(AFTER_SUCCESS)).url)
+    provider.script = [calling("a"), calling("b")]
+    agent.turn()
+    agent.history[-1]["content"] = [{"type": "tool_result", "tool_use_id": "call_0", "content": "Error: x"} | mark]
+    assert agent.finish().ran == ran
+
+
+@pytest.mark.parametrize(("outcome", "failed"), [({"exit_code": 0}, None), ({"exit_code": 2}, True)])
+def test_a_shell_calls_exit_code_is_its_mark(outcome, failed):
+    result = {"type": "shell_call_output", "call_id": "c", "output": [{"outcome": {"type": "exit"} | outcome}]}
+    assert [past.failed for past in ResponsesRelay().entries(result)] == [failed]
+
+
 def test_a_failed_result_is_no_success(provider, start):
-    rule = {"id": "after", "when": 'rollout.succeeded["bash"] > 0', "action": "reject"}
-    agent = AGENTS["anthropic"](start(rules(rule)).url)
+    agent = AGENTS["anthropic"](start(rules(AFTER_SUCCESS)).url)
     provider.script = [calling("a"), calling("b"), calling("c")]
     agent.turn()
     agent.history[-1]["content"][0]["is_error"] = True

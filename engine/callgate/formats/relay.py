@@ -38,7 +38,8 @@ class PastResult(msgspec.Struct, eq=False):
     id: str
     name: str
     content: Any
-    failed: bool
+    failed: bool | None
+    """None if the result has no mark either way."""
     entry: Document
     message: Document
 
@@ -211,6 +212,19 @@ def _answered(waiting: list[Use], result: PastResult) -> Use | None:
         if use.call and not (use.call.id and result.id) and result.name in ("", use.call.name):
             return use
     return None
+
+
+def is_the_models(message: Document) -> bool:
+    """Whether the model wrote this message of a history."""
+    return message.get("role") in ("assistant", "model")
+
+
+def text_in(message: Document) -> str:
+    """A message's text. An agent may send it as a string in one request, and as blocks in the next."""
+    content = message.get("content") or message.get("parts")
+    if not isinstance(content, list):
+        return text_of(content)
+    return "".join(text_of(block.get("text")) for block in content if isinstance(block, dict))
 
 
 def swapped(parts: Iterable[Document], is_call: Callable[[Document], bool], calls: list[Document]) -> list[Document]:

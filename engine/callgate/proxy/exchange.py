@@ -7,9 +7,8 @@ from contextlib import suppress
 import aiohttp
 from aiohttp import web
 
-from callgate.formats.reader import WRONG_SHAPE
-from callgate.formats.relay import Relay, Unjudgeable
-from callgate.model import ResponseError
+from callgate.formats.relay import Relay
+from callgate.proxy import outcome
 from callgate.proxy.errors import Refusal
 from callgate.proxy.held import Held
 from callgate.proxy.passing import cut, is_stream, pass_on
@@ -29,7 +28,6 @@ class Exchange:
         self._visit = Visit(settings, relay, name)
         self._response = web.StreamResponse()
         self._keeping_alive: asyncio.Task[None] | None = None
-        self._is_delivered = False
         self._has_news = False
 
     async def serve(self, upstream: Upstream, path: str, bodies: list[bytes]) -> web.StreamResponse:
@@ -55,10 +53,10 @@ class Exchange:
         finally:
             if self._keeping_alive:
                 self._keeping_alive.cancel()
-            if not self._is_delivered or visit.has_results:
+            if not visit.is_delivered or visit.has_results:
                 # If the store fails here, the turn goes on counting, which is the safe side.
                 with suppress(StoreError):
-                    await asyncio.shield(asyncio.to_thread(visit.close, self._is_delivered))
+                    await asyncio.shield(asyncio.to_thread(visit.close))
 
     async def _read(self, source: aiohttp.ClientResponse) -> Held:
         self._response = web.StreamResponse(status=source.status, headers=passed(source.headers))
@@ -75,12 +73,10 @@ class Exchange:
                     await self._response.write(passing)
                 if is_live and held.is_holding and not self._keeping_alive:
                     self._keeping_alive = asyncio.create_task(self._keep_alive())
-        except ResponseError as error:
-            raise Refusal(502, str(error)) from None
         except aiohttp.ClientError:
             if self._is_gone():
                 raise
-            held.stream.broken = True
+            held.is_broken = True
         return held
 
     def _stream_type(self, source: aiohttp.ClientResponse) -> str | None:
@@ -90,6 +86,7 @@ class Exchange:
         return source.content_type if is_stream(source) else None
 
     async def _keep_alive(self) -> None:
+        """Show the agent that a held response is alive, for as long as the provider sends or an ask waits."""
         with suppress(ConnectionError):
             while True:
                 await asyncio.sleep(self._settings.keep_alive_seconds)
@@ -100,17 +97,12 @@ class Exchange:
 
     async def _finish(self, held: Held) -> web.StreamResponse:
         visit = self._visit
-        if held.stream.broken and not self._response.prepared:
+        if held.is_broken and not self._response.prepared:
             raise Refusal(502, "The upstream's response broke off.")
-        try:
-            rest = await asyncio.to_thread(self._decide, held)
-            if rest is None:
-                await self._wait_for_answers()
-                rest = await asyncio.to_thread(self._rest, held)
-        except (Unjudgeable, ResponseError) as error:
-            raise Refusal(502, f"The upstream's response cannot be judged. {error}") from None
-        except WRONG_SHAPE:
-            raise Refusal(502, f"The upstream's {self._relay.format} response has a field of the wrong type.") from None
+        rest = await asyncio.to_thread(outcome.decide, visit, held)
+        if rest is None:
+            await self._wait_for_answers()
+            rest = await asyncio.to_thread(outcome.rest, visit, held)
 
         if self._is_gone():
             raise ConnectionResetError
@@ -119,42 +111,12 @@ class Exchange:
         tally.executed += len(visit.decisions) - len(visit.refusals())
         tally.refused.update(decision.rule or "" for decision in visit.refusals())
         # From here on a call may have reached the agent, even if the write then fails.
-        self._is_delivered = not held.has_failed
-        if held.has_failed and held.stream.broken:
+        visit.is_delivered = not held.has_failed
+        if held.has_failed and held.is_broken:
             await self._response.write(rest)
             cut(self._request)
             return self._response
         return await self._send(rest)
-
-    def _decide(self, held: Held) -> bytes | None:
-        """Decide the response, in a thread. Returns the rest of it, or None while an ask waits."""
-        held.close()
-        visit = self._visit
-        # Agents also ask for titles and summaries. With no tools and no call, that is no turn of theirs.
-        if visit.request.allows_calls or visit.request.tools or held.has_call:
-            try:
-                verdict = visit.decide(held.stream)
-            except ResponseError:
-                if not held.failure and not held.stream.broken:
-                    raise
-            else:
-                held.response = verdict.response if verdict else None
-        return None if visit.is_waiting else self._rest(held)
-
-    def _rest(self, held: Held) -> bytes:
-        """What the agent is still to get, once every call has its answer. This blocks."""
-        visit = self._visit
-        is_lost = any(decision.call.syntax == "lost" for decision in visit.decisions)
-        is_cut_in_text = held.is_interrupted and not visit.decisions
-        if not visit.stop_reason and ((held.failure and not is_lost) or is_cut_in_text):
-            return held.failed()
-        if visit.request.forced_tool and (visit.stop_reason or visit.refusals()):
-            visit.withdraw()
-            self._is_delivered = True
-            messages = [decision.message for decision in visit.refusals() if decision.message]
-            raise Refusal(400, " ".join(messages) or visit.stop_line())
-        ending = visit.settle(held.kept_ids(), must_rewrite=bool(visit.decisions) and not held.is_plain())
-        return held.ended(ending, visit.hides_usage) if ending else held.unchanged(visit.hides_usage)
 
     async def _wait_for_answers(self) -> None:
         rules = sorted({str(decision.rule) for decision in self._visit.decisions if decision.action == "ask"})

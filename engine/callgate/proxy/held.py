@@ -1,12 +1,16 @@
 """A response on its way through: which of its bytes go on at once, and what follows them once it is decided."""
 
-from callgate.formats import Stream
+from itertools import takewhile
+
 from callgate.formats.envelope import Document, parse
-from callgate.formats.plain import json_text
+from callgate.formats.framing import MAX_RESPONSE_BYTES, TOO_LARGE
+from callgate.formats.plain import json_bytes
 from callgate.formats.reader import WRONG_SHAPE
+from callgate.formats.reading import Reading
 from callgate.formats.relay import Ending, Relay, Unjudgeable
-from callgate.model import Response
-from callgate.proxy.frames import Frame, Splitter
+from callgate.model import Response, ResponseError
+from callgate.proxy.errors import Refusal
+from callgate.proxy.frames import Frame, Splitter, read_frame
 
 
 class Held:
@@ -16,8 +20,8 @@ class Held:
     """
 
     def __init__(self, relay: Relay, stream_type: str | None, is_live: bool) -> None:
-        self.stream = Stream()
-        """All of the response, for the gate."""
+        self.is_broken = False
+        """Set it if the connection broke."""
         self.response: Response | None = None
         """What the gate read, if the response was decided."""
         self.is_holding = not is_live
@@ -28,30 +32,44 @@ class Held:
         """Whether the agent gets a failure in place of a turn."""
         self._relay = relay
         self._splitter = Splitter(stream_type != "text/event-stream") if stream_type else None
+        self._reading = Reading(relay.format)
+        self._size = 0
         self._body = bytearray()
         self._value: object = None
+        # Frames wait as bytes, which take a tenth of the memory that their events would.
         self._sent: list[bytes] = []
         self._unread: list[bytes] = []
         self._frames: list[Frame] = []
         self._is_readable = True
 
     def feed(self, piece: bytes) -> bytes:
-        """Take the next bytes, and return those that may go on at once. Raises `ResponseError` past the size limit."""
-        self.stream.feed(piece)
+        """Take the next bytes, and return those that may go on at once.
+
+        Raises:
+            Refusal: The response is past the size limit, or its text is no part of one response.
+        """
+        self._size += len(piece)
+        if self._size > MAX_RESPONSE_BYTES:
+            raise Refusal(502, TOO_LARGE)
         if not self._splitter:
             self._body += piece
             return b""
-        passing: list[bytes] = []
-        for raw in self._splitter.feed(piece):
-            self.is_holding = self.is_holding or not self._is_text(self._splitter.read(raw))
-            (self._unread if self.is_holding else passing).append(raw)
+        whole = self._splitter.feed(piece)
+        texts = [] if self.is_holding else list(takewhile(self._is_text, map(read_frame, whole)))
+        try:
+            self._reading.feed(document for frame in texts for document in frame.documents())
+        except ResponseError as error:
+            raise Refusal(502, str(error)) from None
+        passing = whole[: len(texts)]
         self._sent += passing
+        self._unread += whole[len(texts) :]
+        self.is_holding = self.is_holding or bool(self._unread)
         return b"".join(passing)
 
     def close(self) -> None:
         """Read what was held. Raises `Unjudgeable` if it holds a call that the gate would not see."""
         if self._splitter:
-            self._frames = list(map(self._splitter.read, self._unread + self._splitter.close()))
+            self._frames = list(map(read_frame, self._unread + self._splitter.close()))
         else:
             self._frames = self._frames_of_body(bytes(self._body))
         for index, frame in enumerate(self._frames):
@@ -61,15 +79,21 @@ class Held:
                     self.failure = self.failure or self._relay.failure(frame.event)
             except WRONG_SHAPE:
                 frame = self._frames[index] = Frame(frame.raw)
-            if frame.event is None and not frame.is_filler and not frame.is_done:
+            if not frame.is_readable:
                 self._is_readable = False
         if not self._splitter and not self._is_readable:
             raise Unjudgeable(f"It is no whole {self._relay.format} response.")
 
+    def reading(self) -> Reading:
+        """All of the response, for the gate. Call it once, after `close`. Raises `ResponseError` if it is none."""
+        self._reading.feed(document for frame in self._frames for document in frame.documents())
+        self._reading.broken = self.is_broken
+        return self._reading
+
     @property
     def is_interrupted(self) -> bool:
         """Whether the response broke off, or a part of it could not be read."""
-        return self.stream.broken or (self.response is not None and self.response.stop == "interrupted")
+        return self.is_broken or (self.response is not None and self.response.stop == "interrupted")
 
     def is_plain(self) -> bool:
         """Whether an agent would read the same calls from the response as the gate did."""
@@ -90,7 +114,7 @@ class Held:
             raise Unjudgeable("It holds a call that cannot be read.")
         if not self._splitter:
             return bytes(self._body)
-        frames = [frame for frame in self._frames if frame.event is not None or frame.is_filler or frame.is_done]
+        frames = [frame for frame in self._frames if frame.is_readable]
         if hides_usage:
             frames = [frame for frame in frames if not (frame.event and self._relay.is_usage(frame.event))]
         return b"".join(frame.raw for frame in frames)
@@ -99,8 +123,8 @@ class Held:
         """The rest of the response, with the calls or the note of `ending`."""
         relay = self._relay
         if isinstance(self._value, dict):
-            return json_text(relay.body(self._value, ending)).encode()
-        sent = [self._splitter.read(raw).event for raw in self._sent] if self._splitter else []
+            return json_bytes(relay.body(self._value, ending))
+        sent = [read_frame(raw).event for raw in self._sent]
         tail = relay.tail([event for event in sent if event], self._events(), ending)
         events = [event for event in tail if not (hides_usage and relay.is_usage(event))]
         return self._written(events) + (relay.last_frame() if self._splitter else b"")
@@ -111,7 +135,7 @@ class Held:
         if isinstance(self._value, dict):
             if not self.has_call:
                 return bytes(self._body)
-            return json_text(self.failure or self._relay.error(502, "The response broke off.")).encode()
+            return json_bytes(self.failure or self._relay.error(502, "The response broke off."))
         # What follows the first call may be a piece of it.
         events = []
         for event in self._events():
@@ -127,7 +151,7 @@ class Held:
         if event is None:
             return frame.is_filler
         try:
-            return not (relay.has_call(event) or relay.is_ending(event) or relay.failure(event))
+            return not (frame.is_error or relay.has_call(event) or relay.is_ending(event) or relay.failure(event))
         except (*WRONG_SHAPE, Unjudgeable):
             return False
 
@@ -137,7 +161,7 @@ class Held:
             self._value = parse(body)
         except ValueError:
             splitter = Splitter(is_json_lines=body.lstrip().startswith(b"{"))
-            frames = list(map(splitter.read, splitter.feed(body) + splitter.close()))
+            frames = list(map(read_frame, splitter.feed(body) + splitter.close()))
             if not any(frame.event for frame in frames):
                 return [Frame(body)]
             self._splitter = splitter
@@ -149,4 +173,4 @@ class Held:
         return [frame.event for frame in self._frames if frame.event is not None]
 
     def _written(self, events: list[Document]) -> bytes:
-        return b"".join(map(self._relay.frame, events)) if self._splitter else json_text(events).encode()
+        return b"".join(map(self._relay.frame, events)) if self._splitter else json_bytes(events)

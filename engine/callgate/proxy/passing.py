@@ -75,6 +75,8 @@ async def pass_on(request: web.BaseRequest, source: aiohttp.ClientResponse, may_
 async def pass_history(request: web.BaseRequest, source: aiohttp.ClientResponse) -> web.Response:
     """Pass on a page of a history that OpenAI keeps, or the items that the agent has just added to one.
 
+    Its calls are past ones, so it may be listed, unless it ends in a call that has no result.
+
     Raises:
         Refusal: The history ends in a call that could still be run, or the response breaks off.
     """

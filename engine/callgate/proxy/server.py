@@ -139,7 +139,8 @@ class _Port:
 def _session(request: web.BaseRequest) -> str | None:
     # The hook names its rollout by an agent's bare session id, and the two must not both count a call there.
     own = next((f"session-{id}" for id in map(request.headers.get, _AGENTS_HEADERS) if id), None)
-    return request.headers.get("X-Session-Id") or own
+    # A sub-agent of opencode has a session of its own, and belongs to its parent's rollout.
+    return request.headers.get("X-Parent-Session-Id") or request.headers.get("X-Session-Id") or own
 
 
 async def _body(request: web.BaseRequest) -> bytes:
@@ -149,15 +150,16 @@ async def _body(request: web.BaseRequest) -> bytes:
     if request.headers.get("Expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0
-    body = bytearray()
+    pieces, size = [], 0
     try:
         async for piece in request.content.iter_any():
-            body += piece
-            if len(body) > MAX_REQUEST_BYTES:
+            pieces.append(piece)
+            size += len(piece)
+            if size > MAX_REQUEST_BYTES:
                 raise Refusal(413, _TOO_LARGE)
     except web.RequestPayloadError:
         raise Refusal(400, "The request's body cannot be decoded.") from None
-    return bytes(body)
+    return b"".join(pieces)
 
 
 def _json(status: int, document: object) -> web.Response:

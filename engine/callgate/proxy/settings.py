@@ -37,6 +37,13 @@ class Settings:
     ask_seconds: float = ASK_SECONDS
     keep_alive_seconds: float = 5
     tally: Tally = field(default_factory=Tally)
+    _reported: set[str] = field(default_factory=set)
+
+    def report_once(self, line: str) -> None:
+        """Report a line, unless it was reported before."""
+        if line not in self._reported:
+            self._reported.add(line)
+            self.report(line)
 
     def check_store(self) -> None:
         """Raise `StoreError` if the store cannot be reached. This blocks."""

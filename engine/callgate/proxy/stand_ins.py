@@ -13,8 +13,7 @@ import msgspec
 
 from callgate.formats.envelope import Document
 from callgate.formats.plain import json_text
-from callgate.formats.relay import Relay, Swap, Use
-from callgate.proxy.trail import is_the_models
+from callgate.formats.relay import Relay, Swap, Use, is_the_models
 from callgate.store import Store
 
 PREFIX = "callgate_refused_"
@@ -44,7 +43,7 @@ def find(uses: list[Use], offered: Mapping[str, object]) -> dict[Use, str]:
         if use.call and PREFIX not in text and use.call.name not in offered:
             # A real call may quote a token, as in a search of the agent's own log. So only a renamed one is searched.
             text = json_text(use.call.arguments)
-        if token := _TOKEN.search(text):
+        if PREFIX in text and (token := _TOKEN.search(text)):
             tokens[use] = token[0]
     return tokens
 

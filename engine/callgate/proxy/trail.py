@@ -7,10 +7,13 @@ import msgspec
 
 from callgate.formats import read_call, result_text
 from callgate.formats.envelope import Document
-from callgate.formats.plain import json_text, text_of
-from callgate.formats.relay import PastResult, Relay, Use
-from callgate.ids import text_digest
+from callgate.formats.plain import json_text
+from callgate.formats.relay import Relay, Use, is_the_models, text_in
+from callgate.formats.wire.openai_chat.relay import ChatRelay
+from callgate.ids import digest, text_digest
 from callgate.model import Call
+from callgate.proxy import stand_ins
+from callgate.proxy.flattened import unflattened
 
 _SHORTEST_RANDOM_ID = 16
 _MODEL_SPOKE = "model"
@@ -29,7 +32,7 @@ class Mark(msgspec.Struct, array_like=True):
     @staticmethod
     def of(call: Call, decision: str = "") -> "Mark":
         """The mark of a call that was read from a response or a history."""
-        return Mark(call.id, call.name, text_digest(msgspec.json.encode(call.args, order="sorted").decode()), decision)
+        return Mark(call.id, call.name, digest(msgspec.json.encode(call.args, order="sorted")), decision)
 
     @staticmethod
     def of_stand_in(token: str) -> "Mark":
@@ -42,42 +45,63 @@ class Mark(msgspec.Struct, array_like=True):
         return self.id == self.name or len(self.id.replace(self.name, "")) >= _SHORTEST_RANDOM_ID
 
 
-class Trail:
-    """What one request shows of the turns before it. Make it before the history's stand-ins are put back."""
+class End(msgspec.Struct):
+    """Where a history ends. It is all that is kept of a request while its response streams."""
 
-    def __init__(
-        self, relay: Relay, request: Document, uses: list[Use], tokens: Mapping[Use, str], name: str | None
-    ) -> None:
-        self.name = name
-        self.links = [link for link in relay.links(request) if link.removeprefix("fc_") not in tokens.values()]
-        self.thread = relay.thread(request)
-        self.relay, self.uses, self._tokens = relay, uses, tokens
-        messages = relay.history(request)
-
-        self.places = [text_digest(_opening(messages))]
-        """The place of each use, and last that of the turn to come."""
-        for use in uses:
-            call = use.call and (tokens.get(use) or json_text([use.call.name, use.call.arguments]))
-            self.places.append(text_digest(f"{self.places[-1]}{call}"))
-
-        self.last_message = _checksum(json_text(messages[-1:]), 0)
-        """Tells a retry from another request that goes on from the same turn."""
-
-        # The rest only chooses among the siblings at one place, so checksums will do, and a named rollout needs none.
-        self.history = 0
-        """A checksum of the results, and of where the model spoke. It leaves out prompts, which agents rewrite."""
-        self._lengths: dict[int, int] = {} if name else {self.history: 1}
-        for message in () if name else messages:
-            results = (past for past in relay.entries(message) if isinstance(past, PastResult))
-            said = [f"{result.failed} {result_text(result.content)}" for result in results]
-            for text in [_MODEL_SPOKE] if is_the_models(message) else said:
-                self.history = _checksum(text, self.history)
-                self._lengths[self.history] = len(self._lengths) + 1
+    place: str
+    """That of the turn to come."""
+    history: int
+    """A checksum of the results, and of where the model spoke. It leaves out prompts, which agents rewrite."""
+    last_message: int
+    """A checksum that tells a retry from another request that goes on from the same turn."""
+    thread: str | None
+    """The id of a history that the provider keeps."""
 
     @property
     def history_with_reply(self) -> int:
         """What `history` will be, once the model's reply is part of it."""
         return _checksum(_MODEL_SPOKE, self.history)
+
+
+class Trail:
+    """What one request shows of the turns before it. Make it before the history's stand-ins are put back.
+
+    Args:
+        relay: The request's format.
+        request: The request.
+        offered: Its tools, by name.
+        name: The name of its rollout, if it has one.
+    """
+
+    def __init__(self, relay: Relay, request: Document, offered: Mapping[str, object], name: str | None) -> None:
+        self.name = name
+        self._marks: dict[int, Mark] = {}
+        self.has_own_ids = relay.agents_keep_ids
+        """Whether the ids in the history are those that the server gave."""
+        messages = relay.history(request)
+        last_message = _checksum(json_text(messages[-1:]), 0)
+        self.uses = relay.uses(messages)
+        self.is_text = not self.uses
+        """Whether the history has no call of its format's own, so that any of `uses` was read out of its text."""
+        if self.is_text and offered:
+            messages = unflattened(messages)
+            self.uses = ChatRelay().uses(messages)
+        self.tokens = stand_ins.find(self.uses, offered)
+        """The token of each use that is a stand-in."""
+        own = {relay.stand_in(token, {}).get("id") for token in self.tokens.values()}
+        self.links = [link for link in relay.links(request) if link not in own]
+
+        opening = next((message for message in messages if message.get("role", "user") == "user"), {})
+        self.places = [text_digest(text_in(opening))]
+        """The place of each use, and last that of the turn to come."""
+        for use in self.uses:
+            call = use.call and (self.tokens.get(use) or json_text([use.call.name, use.call.arguments]))
+            self.places.append(text_digest(f"{self.places[-1]}{call}"))
+
+        # These only choose among the siblings at one place, so checksums will do, and a named rollout needs none.
+        histories = [] if name else _histories(messages, self.uses)
+        self._lengths = {history: length for length, history in enumerate(histories, 1)}
+        self.end = End(self.places[-1], histories[-1] if histories else 0, last_message, relay.thread(request))
 
     @property
     def is_fresh(self) -> bool:
@@ -86,29 +110,34 @@ class Trail:
 
     def mark(self, index: int) -> Mark:
         """What the history shows of a call. Of one that the provider keeps, that is only its id."""
-        use = self.uses[index]
-        if token := self._tokens.get(use):
-            return Mark.of_stand_in(token)
-        if use.call:
-            return Mark.of(read_call(use.call.id, use.call.name, use.call.arguments))
-        return Mark(use.result.id if use.result else "", "", "")
+        if index not in self._marks:
+            self._marks[index] = self._mark_of(self.uses[index])
+        return self._marks[index]
 
     def shared_length(self, history: int) -> int:
         """The length of the history that has this checksum, if this one begins with it, or else 0."""
         return self._lengths.get(history, 0)
 
+    def _mark_of(self, use: Use) -> Mark:
+        if token := self.tokens.get(use):
+            return Mark.of_stand_in(token)
+        if use.call:
+            return Mark.of(read_call(use.call.id, use.call.name, use.call.arguments))
+        return Mark(use.result.id if use.result else "", "", "")
 
-def is_the_models(message: Document) -> bool:
-    """Whether the model wrote this message of a history."""
-    return message.get("role") in ("assistant", "model")
+
+def _histories(messages: list[Document], uses: list[Use]) -> list[int]:
+    """The checksum of each beginning of a history, the shortest first."""
+    results: dict[int, list[str]] = {}
+    for use in uses:
+        if result := use.result:
+            results.setdefault(id(result.message), []).append(f"{bool(result.failed)} {result_text(result.content)}")
+    histories = [0]
+    for message in messages:
+        for text in (_MODEL_SPOKE,) if is_the_models(message) else results.get(id(message), ()):
+            histories.append(_checksum(text, histories[-1]))
+    return histories
 
 
 def _checksum(text: str, before: int) -> int:
     return crc32(text.encode(errors="surrogatepass"), before)
-
-
-def _opening(messages: list[Document]) -> str:
-    """The user's first words. An agent may send them as text in one request, and as blocks in the next."""
-    first = next((message for message in messages if message.get("role", "user") == "user"), {})
-    content = first.get("content") or first.get("parts")
-    return "".join(text_of(block.get("text")) for block in content) if isinstance(content, list) else text_of(content)

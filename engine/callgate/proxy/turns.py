@@ -2,17 +2,20 @@
 
 Each turn is filed under what the next request will show of it. With no name for the rollout, that is its place: the
 opening message and all the calls before it. The siblings of an RL group share places, and servers reuse ids, so a
-place may hold many turns. Each of them is taken by one conversation.
+place may hold many turns. Each of them is taken by one conversation. Without random ids, a history that has lost its
+first calls, or the results that told it from a sibling's, cannot be matched.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 import msgspec
 
-from callgate.formats.envelope import Document
+from callgate.formats import result_text
+from callgate.formats.failures import reports_failure
 from callgate.formats.plain import json_text
+from callgate.formats.relay import PastResult
 from callgate.ids import text_digest
 from callgate.proxy.trail import Mark, Trail
 from callgate.store import Store
@@ -69,11 +72,12 @@ class Turns:
 
     def file(self, turn: Turn, name: str | None, kept_ids: list[str]) -> None:
         """File a turn under its rollout's name or its place, and under the ids by which the provider keeps it."""
-        for id in kept_ids:
-            with self._open(f"kept {id}") as turns:
-                turns[:] = [turn]
-        for key in _keys(turn, name):
-            with self._open(key) as turns:
+        # One transaction, whose locks are always taken in the same order.
+        with ExitStack() as stack:
+            for id in sorted(set(kept_ids)):
+                stack.enter_context(self._open(f"kept {id}"))[:] = [turn]
+            for key in _keys(turn, name):
+                turns = stack.enter_context(self._open(key))
                 turns.append(turn)
                 # A named rollout needs a turn only for its results.
                 followed = [other for other in turns if name and other.is_followed]
@@ -108,7 +112,7 @@ class Turns:
                 turns[turns.index(found.taken)] = found.turn
 
     def _by_links(self, trail: Trail) -> Found | None:
-        for id in [trail.thread] if trail.thread else trail.links[:_MAX_LOOKUPS]:
+        for id in [trail.end.thread] if trail.end.thread else trail.links[:_MAX_LOOKUPS]:
             with self._open(key := f"kept {id}") as turns:
                 if turns and trail.name in (None, turns[-1].rollout):
                     return _follow(turns, -1, trail, len(trail.uses) - len(turns[-1].calls), key)
@@ -158,8 +162,8 @@ class Turns:
 
 
 def _follow(turns: list[Turn], index: int, trail: Trail, start: int, key: str) -> Found:
-    turn = turns[index]
-    turns[index] = msgspec.structs.replace(turn, history=trail.history, is_followed=True, follower=trail.last_message)
+    turn, end = turns[index], trail.end
+    turns[index] = msgspec.structs.replace(turn, history=end.history, is_followed=True, follower=end.last_message)
     return Found(turn, _results(turn, trail, start), key, turns[index])
 
 
@@ -189,16 +193,13 @@ class _Candidate(msgspec.Struct, order=True):
 
 
 def _candidates(turns: list[Turn], trail: Trail, given_start: int | None) -> Iterator[_Candidate]:
-    marks: dict[int, Mark] = {}
     for index, turn in enumerate(turns):
         start = max(len(trail.uses) - len(turn.calls), 0) if given_start is None else given_start
-        if start not in marks:
-            marks[start] = trail.mark(start)
-        mark, shared = marks[start], trail.shared_length(turn.history)
+        mark, shared = trail.mark(start), trail.shared_length(turn.history)
         is_at_same_place = turn.place == trail.places[start]
-        is_repeated = turn.is_followed and turn.history == trail.history
+        is_repeated = turn.is_followed and turn.history == trail.end.history
         # Another id on a call that some conversation has already gone on from is another conversation's call.
-        may_differ = not trail.relay.agents_keep_ids or not turn.is_followed or shared > 0
+        may_differ = not trail.has_own_ids or not turn.is_followed or shared > 0
         for call in turn.calls:
             same_id, same_arguments = call.id == mark.id, call.arguments == mark.arguments
             # Some agents tidy a call's arguments. An id that any server might use must then have more to vouch for it.
@@ -234,14 +235,17 @@ def _results(turn: Turn, trail: Trail, start: int) -> dict[str, object]:
             indexes = waiting.get(tuple(getattr(call, field) for field in fields))
             if indexes and call.decision not in results and (result := trail.uses[indexes[0]].result):
                 del marks[indexes.pop(0)]
-                results[call.decision] = _failure(result.content) if result.failed else result.content
+                results[call.decision] = _recorded(result)
     return results
 
 
-def _failure(content: object) -> Document:
-    """A failed result in MCP's shape, which `Rollout.record` knows."""
-    text = content if isinstance(content, str) else json_text(content)
-    return {"content": content if isinstance(content, list) else [{"type": "text", "text": text}], "isError": True}
+def _recorded(result: PastResult) -> object:
+    """A result as `Rollout.record` takes it, which knows a failure by MCP's shape."""
+    content = result.content
+    if not (reports_failure(result_text(content)) if result.failed is None else result.failed):
+        return content
+    blocks = content if isinstance(content, list) else [{"type": "text", "text": result_text(content)}]
+    return {"content": blocks, "isError": True}
 
 
 def _turns(data: bytes | None) -> list[Turn]:

@@ -9,18 +9,21 @@ from contextlib import suppress
 from dataclasses import replace
 from secrets import token_hex
 
-from callgate.formats import Stream, read_request, write_reply
+from callgate.formats import Request, read_request, write_reply
 from callgate.formats.envelope import Document, parse
-from callgate.formats.plain import json_text
+from callgate.formats.plain import json_bytes
 from callgate.formats.reader import WRONG_SHAPE
-from callgate.formats.relay import Ending, Relay, Swap, Unjudgeable
-from callgate.model import Decision, PolicyError
+from callgate.formats.reading import Reading
+from callgate.formats.relay import Ending, Relay, Swap, Unjudgeable, is_the_models, text_in
+from callgate.gate import Gate
+from callgate.model import Decision, PolicyError, Response
 from callgate.proxy import stand_ins
 from callgate.proxy.errors import Refusal
 from callgate.proxy.settings import Settings
-from callgate.proxy.trail import Mark, Trail, is_the_models
+from callgate.proxy.trail import End, Mark, Trail
 from callgate.proxy.turns import Found, Turn, Turns
 from callgate.rollout import Rollout, Verdict
+from callgate.store import Store
 from callgate.tools import Toolset
 
 _STOP_PREFIX = "callgate_stopped_"
@@ -29,14 +32,28 @@ _UNKNOWN_HISTORY = (
     "This policy keeps state, and this history does not show which rollout it is: its calls did not come through the "
     "proxy, or it was trimmed. Name the rollout: end the base URL in /r/ID, or send the header X-Session-Id."
 )
+_UNNAMED = (
+    "This policy keeps state, and a request named no rollout. A sub-agent, or a history that was replaced by a "
+    "summary, then starts its counts again. End the base URL in /r/ID, or use `callgate run`."
+)
 
 
 class Visit:
     """Call `open`, then `decide` and `settle` if a response came, and always `close`."""
 
+    # `open` sets these.
+    request: Request
+    wants_stream: bool
+    _id: str
+    _conversation: str
+    _end: End
+    _turns: Turns
+
     def __init__(self, settings: Settings, relay: Relay, name: str | None) -> None:
         self.hides_usage = False
         """Whether the proxy asked for an event that the agent does not expect."""
+        self.is_delivered = False
+        """Set it once any of the turn's calls may have reached the agent."""
         self.decisions: list[Decision] = []
         self.stop_reason: str | None = None
         self._settings, self._relay, self._name = settings, relay, name
@@ -55,46 +72,25 @@ class Visit:
             Refusal: The request cannot be gated, or its rollout is stopped or unknown.
         """
         with self._lock:
-            gate = self._settings.gates.current()
-            self._turns = Turns(self._store, gate.name)
+            request = _read(body)
             try:
-                request = _read(body)
                 self._relay.check(request)
                 self.wants_stream = request.get("stream") is True
                 facts = read_request(request)
                 tools = Toolset.of(facts.tools or [])
                 # Equal lists of tools are then held once, however many streams are open.
                 self.request = replace(facts, tools=tools.definitions) if facts.tools else facts
-                messages = self._relay.history(request)
-                uses = self._relay.uses(messages)
-                has_stand_ins = stand_ins.PREFIX.encode() in body
-                tokens = stand_ins.find(uses, tools) if has_stand_ins else {}
-                trail = Trail(self._relay, request, uses, tokens, self._name)
-                self._place, self._history, self._thread = trail.places[-1], trail.history, trail.thread
-                self._history_with_reply, self._last_message = trail.history_with_reply, trail.last_message
-                self._found = None if self._is_closed else self._turns.follow(trail)
-                stopped = self._stopped_in(messages) if not self._name and _STOP_PREFIX.encode() in body else None
-                stand_ins.put_back(self._store, self._relay, messages, tokens)
-                is_explained = has_stand_ins and not uses and stand_ins.explain(self._store, messages)
+                trail = Trail(self._relay, request, tools, self._name)
+                self._find_rollout(trail, self._relay.history(request))
+                is_restored = _restore(self._store, self._relay, request, trail)
                 self.hides_usage = facts.allows_calls and self._relay.ask_for_usage(request, host)
             except (Unjudgeable, PolicyError) as error:
                 raise Refusal(400, str(error)) from None
             except WRONG_SHAPE:
                 raise Refusal(400, f"This {self._relay.format} request has a field of the wrong type.") from None
+            return json_bytes(request) if is_restored or self.hides_usage else body
 
-            if self._found and self._found.is_doubtful:
-                self._found.results.clear()  # They may be another rollout's.
-            earlier = stopped or (self._found.turn if self._found else None)
-            known_id = self._name or (earlier.rollout if earlier else None)
-            is_unknown = self._found.is_doubtful if self._found else not known_id and not trail.is_fresh
-            if is_unknown and facts.allows_calls and gate.policy.keeps_state:
-                raise Refusal(400, _UNKNOWN_HISTORY)
-            _check_is_running(self._settings, known_id)
-            self._id = known_id or token_hex(10)
-            self._conversation = earlier.conversation if earlier else token_hex(6)
-            return json_text(request).encode() if tokens or is_explained or self.hides_usage else body
-
-    def decide(self, source: Stream) -> Verdict | None:
+    def decide(self, source: Reading) -> Response | None:
         """Record the results that the request held, and decide its response. None if the visit is closed.
 
         Raises:
@@ -107,12 +103,10 @@ class Visit:
             self._record(rollout)
             if self._is_branch(rollout):
                 self._conversation = token_hex(6)
-            verdict = rollout.decide(
-                source, request=self.request, format=self._relay.format, conversation=self._conversation
-            )
+            verdict = rollout.decide(source, request=self.request, conversation=self._conversation)
             self._decided = rollout, verdict
             self.decisions, self.stop_reason = list(verdict.decisions), verdict.stop_reason
-            return verdict
+            return verdict.response
 
     @property
     def is_waiting(self) -> bool:
@@ -138,7 +132,7 @@ class Visit:
     def settle(self, kept_ids: list[str], must_rewrite: bool) -> Ending | None:
         """File the turn, and say how its response ends for the agent. None means that it passes unchanged."""
         with self._lock:
-            kept_ids = [*kept_ids, self._thread] if self._thread else kept_ids
+            kept_ids = [*kept_ids, self._end.thread] if self._end.thread else kept_ids
             marks = [Mark.of(decision.call, decision.id) for decision in self.decisions]
             ending = None
             if self.stop_reason:
@@ -165,18 +159,19 @@ class Visit:
     def withdraw(self) -> None:
         """Uncount the calls that were let through, in a turn that the agent gets as an error. Refusals still count."""
         with self._lock:
+            self.is_delivered = True
             if self._decided:
                 for decision in self.decisions:
                     if decision.action == "execute":
                         self._decided[0].withdraw(decision.id, reason="Another call of its turn was refused.")
 
-    def close(self, is_delivered: bool) -> None:
+    def close(self) -> None:
         """End the visit. A turn that did not reach the agent is uncounted, so that a retry counts nothing twice."""
         with self._lock:
             self._is_closed = True
             if self._found and self._found.results:
                 self._record(self._settings.rollout(self._found.turn.rollout))
-            if is_delivered:
+            if self.is_delivered:
                 return
             if self._filed:
                 self._turns.unfile(self._filed, self._name)
@@ -191,6 +186,24 @@ class Visit:
         """Whether results of the request are still to be recorded."""
         return bool(self._found and self._found.results)
 
+    def _find_rollout(self, trail: Trail, messages: list[Document]) -> None:
+        """Take the turn that the request goes on from, or else start a rollout. Raises `Refusal` if neither will do."""
+        gate = self._settings.gates.current()
+        self._turns, self._end = Turns(self._store, gate.name), trail.end
+        found = self._found = None if self._is_closed else self._turns.follow(trail)
+        if found and found.is_doubtful:
+            found.results.clear()  # They may be another rollout's.
+        stopped = None if self._name else self._stopped_in(messages)
+        earlier = stopped or (found.turn if found else None)
+        known_id = self._name or (earlier.rollout if earlier else None)
+        if self.request.allows_calls and gate.policy.keeps_state and not self._name:
+            if found.is_doubtful if found else not known_id and not trail.is_fresh:
+                raise Refusal(400, _UNKNOWN_HISTORY)
+            self._settings.report_once(_UNNAMED)
+        _check_is_running(gate, known_id)
+        self._id = known_id or token_hex(10)
+        self._conversation = earlier.conversation if earlier else token_hex(6)
+
     def _rollout(self) -> Rollout:
         return self._settings.rollout(self._id)
 
@@ -204,17 +217,17 @@ class Visit:
         turn = self._found.turn
         own = {call.decision for call in turn.calls}
         others = [decision for decision in rollout.unclaimed(turn.conversation) if decision.id not in own]
-        if turn.follower == self._last_message and any(decision.action == "ask" for decision in others):
+        if turn.follower == self._end.last_message and any(decision.action == "ask" for decision in others):
             return False  # A retry takes the place of an ask, which may be that of a proxy that has died.
         # A turn is filed under several keys, and is marked as followed under only one.
         return turn.is_followed or bool(others)
 
     def _turn(self, marks: list[Mark]) -> Turn:
         if marks or self.stop_reason or not (self._found and self._found.is_by_place):
-            return Turn(self._id, self._conversation, self._place, marks, self._history)
+            return Turn(self._id, self._conversation, self._end.place, marks, self._end.history)
         # The next history will show no new call, so it must find the last ones again, and not a sibling's.
         last = self._found.turn
-        return Turn(self._id, self._conversation, last.place, last.calls, self._history_with_reply)
+        return Turn(self._id, self._conversation, last.place, last.calls, self._end.history_with_reply)
 
     def _record(self, rollout: Rollout) -> None:
         while self._found and self._found.results:
@@ -223,8 +236,9 @@ class Visit:
 
     def _stopped_in(self, messages: list[Document]) -> Turn | None:
         # Only in the model's own turns: a judge or a parent agent may be shown another rollout's last words.
-        said = json_text([message for message in messages if is_the_models(message)])
-        return next(filter(None, map(self._turns.kept, _STOP_TOKEN.findall(said)[-1:])), None)
+        said = "".join(text_in(message) for message in messages if is_the_models(message))
+        tokens = _STOP_TOKEN.findall(said)
+        return self._turns.kept(tokens[-1]) if tokens else None
 
     def _own_turn(self) -> tuple[list[Document], list[Document]]:
         """The turn and its results as the provider takes them back, with each refusal's message as its result."""
@@ -261,21 +275,28 @@ class Visit:
 
 def restored(settings: Settings, relay: Relay, body: bytes, name: str | None) -> bytes:
     """The body of a request that only counts or compacts a history, with the model's own calls put back."""
-    _check_is_running(settings, name)
+    _check_is_running(settings.gates.current(), name)
     if stand_ins.PREFIX.encode() not in body:
         return body
     request = _read(body)
     try:
-        messages = relay.history(request)
-        tokens = stand_ins.find(relay.uses(messages), Toolset.of(read_request(request).tools or []))
-        stand_ins.put_back(settings.store, relay, messages, tokens)
+        trail = Trail(relay, request, Toolset.of(read_request(request).tools or []), name)
+        _restore(settings.store, relay, request, trail)
     except (*WRONG_SHAPE, PolicyError):
         return body
-    return json_text(request).encode()
+    return json_bytes(request)
 
 
-def _check_is_running(settings: Settings, id: str | None) -> None:
-    if id and (reason := settings.gates.current().rollout(id).stop_reason):
+def _restore(store: Store, relay: Relay, request: Document, trail: Trail) -> bool:
+    """Undo the swaps in a request's history, and say whether it had any."""
+    if trail.is_text:
+        return stand_ins.explain(store, relay.history(request))
+    stand_ins.put_back(store, relay, relay.history(request), trail.tokens)
+    return bool(trail.tokens)
+
+
+def _check_is_running(gate: Gate, id: str | None) -> None:
+    if id and (reason := gate.rollout(id).stop_reason):
         raise Refusal(400, f"The rollout `{id}` was stopped ({reason}), so it takes no more requests.")
 
 

@@ -19,7 +19,10 @@ def adk():
     from google.adk.agents import Agent
     from google.adk.runners import InMemoryRunner
 
-    agent = Agent(name="agent", model="gemini-2.5-flash", tools=[bash])
+    def report(tool, args, tool_context, error):
+        return {"error": str(error)}
+
+    agent = Agent(name="agent", model="gemini-2.5-flash", tools=[bash], on_tool_error_callback=report)
     asyncio.run(InMemoryRunner(agent).run_debug("Go."))
 
 
@@ -43,6 +46,12 @@ def crewai():
 
     agent = Agent(role="Worker", goal="Work.", backstory="None.", llm="openai/gpt-4.1", tools=[tool("bash")(bash)])
     Crew(agents=[agent], tasks=[Task(description="Go.", expected_output="A word.", agent=agent)]).kickoff()
+
+
+def smolagents():
+    from smolagents import OpenAIModel, ToolCallingAgent, tool
+
+    ToolCallingAgent([tool(bash)], OpenAIModel("m"), max_steps=6).run("Go.")
 
 
 def openai_agents(**settings):

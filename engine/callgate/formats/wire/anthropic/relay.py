@@ -6,6 +6,7 @@ from itertools import count
 from callgate.formats.envelope import Document
 from callgate.formats.plain import json_text, text_of
 from callgate.formats.relay import LOST, Ending, PastCall, PastResult, Relay, Use, position, swapped, without
+from callgate.model import Response
 
 
 class AnthropicRelay(Relay):
@@ -22,10 +23,9 @@ class AnthropicRelay(Relay):
             if _is_call(block):
                 yield PastCall(text_of(block.get("id")), text_of(block.get("name")), block.get("input"), block, message)
             elif block.get("type") == "tool_result":
-                failed = bool(block.get("is_error")) or block.get("status") == "failed"
-                yield PastResult(
-                    text_of(block.get("tool_use_id")), "", block.get("content", ""), failed, block, message
-                )
+                failed = block.get("status") == "failed" or block.get("is_error")
+                id, content = text_of(block.get("tool_use_id")), block.get("content", "")
+                yield PastResult(id, "", content, None if failed is None else bool(failed), block, message)
 
     def tell(self, messages: list[Document], use: Use, text: str) -> None:
         if use.call:
@@ -41,12 +41,14 @@ class AnthropicRelay(Relay):
             blocks.insert(sum(block.get("type") == "tool_result" for block in blocks), _text(text) | added)
 
     def has_call(self, event: Document) -> bool:
-        message = event.get("message") or event
-        blocks = [event["content_block"]] if "content_block" in event else message.get("content") or ()
-        return any(map(_is_call, blocks)) or bool(message.get("incomplete_content"))
+        return any(map(_is_call, _blocks(event))) or bool((event.get("message") or event).get("incomplete_content"))
 
     def is_ending(self, event: Document) -> bool:
         return event.get("type") in ("message_delta", "message_stop", "message")
+
+    def is_plain(self, events: list[Document], response: Response) -> bool:
+        # The reader skips a block in an event that should hold none.
+        return sum(_is_call(block) for event in events for block in _blocks(event)) <= len(response.calls)
 
     def stand_in(self, token: str, arguments: Document) -> Document:
         return {"type": "tool_use", "id": token, "name": token, "input": arguments}
@@ -94,6 +96,12 @@ class AnthropicRelay(Relay):
             yield from _block_events(block, next(next_place))
         yield last | {"delta": without(last["delta"], "stop_details") | _stop(ending)}
         yield {"type": "message_stop"}
+
+
+def _blocks(event: Document) -> list[Document]:
+    if "content_block" in event:
+        return [event["content_block"]]
+    return (event.get("message") or event).get("content") or []
 
 
 def _is_call(block: Document) -> bool:

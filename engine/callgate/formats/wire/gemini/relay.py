@@ -17,14 +17,8 @@ from callgate.formats.relay import (
     swapped,
     without,
 )
+from callgate.tools.spelling import snake_case
 
-_SNAKE_CASE = {
-    "functionCall": "function_call",
-    "functionResponse": "function_response",
-    "finishReason": "finish_reason",
-    "generationConfig": "generation_config",
-    "candidateCount": "candidate_count",
-}
 _ENDING_KEYS = ("finishReason", "finish_reason", "finishMessage")
 
 
@@ -47,7 +41,7 @@ class GeminiRelay(Relay):
                 yield PastCall(text_of(call.get("id")), text_of(call.get("name")), call.get("args"), part, message)
             elif result := _field(part, "functionResponse"):
                 value = result.get("response") or {}
-                failed = bool(value.get("error"))
+                failed = True if value.get("error") else None
                 # A result must be an object, so agents wrap any other value.
                 if value.keys() == {"name", "content"} and value["name"] == result.get("name"):
                     value = value["content"]
@@ -114,7 +108,7 @@ class GeminiRelay(Relay):
 
 def _field(document: Any, *path: str) -> Any:
     for key in path:
-        document = document.get(key, document.get(_SNAKE_CASE[key])) if document else None
+        document = document.get(key, document.get(snake_case(key))) if document else None
     return document
 
 

@@ -35,7 +35,7 @@ class ChatRelay(Relay):
         if message.get("role") == "tool":
             # Only Ollama's `tool_name` is needed to find a call. Agents write anything under `name`.
             id, name = text_of(message.get("tool_call_id")), text_of(message.get("tool_name"))
-            yield PastResult(id, name, message.get("content") or "", False, message, message)
+            yield PastResult(id, name, message.get("content") or "", None, message, message)
         for entry in message.get("tool_calls") or ():
             name, arguments = _name_and_arguments(entry)
             yield PastCall(text_of(entry.get("id")), name, arguments, entry, message)
@@ -81,7 +81,10 @@ class ChatRelay(Relay):
         return found
 
     def is_ending(self, event: Document) -> bool:
-        return self.is_usage(event) or any(choice.get("finish_reason") for choice in event.get("choices") or ())
+        for choice in event.get("choices") or ():
+            if choice.get("finish_reason"):
+                return True
+        return self.is_usage(event)
 
     def is_usage(self, event: Document) -> bool:
         return not event.get("choices") and bool(event.get("usage"))
@@ -153,7 +156,8 @@ def _has_call(message: Document | None) -> bool:
     if not message:
         return False
     # Some servers fill an unused `function_call` with blanks.
-    return bool(message.get("tool_calls")) or any((message.get("function_call") or {}).values())
+    legacy = message.get("function_call")
+    return bool(message.get("tool_calls") or (legacy and any(legacy.values())))
 
 
 def _name_and_arguments(entry: Document) -> tuple[str, object]:

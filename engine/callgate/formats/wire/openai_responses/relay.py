@@ -54,7 +54,7 @@ class ResponsesRelay(Relay):
             yield PastCall(items.call_id(message), text_of(items.call_name(message)), arguments, message, message)
         elif _is_result(message):
             id = text_of(message.get("call_id") or message.get("approval_request_id") or message.get("id"))
-            failed = message.get("status") == "failed" or message.get("approve") is False
+            failed = True if _has_failed(message) else None
             yield PastResult(id, "", message.get("output", ""), failed, message, message)
         elif (reference := _reference(message)).startswith(_STAND_IN_ITEM):
             token = reference.removeprefix("fc_")
@@ -184,6 +184,14 @@ def _said(text: str) -> Document:
 
 def _is_result(item: Document) -> bool:
     return text_of(item.get("type")).endswith(("_output", "mcp_approval_response"))
+
+
+def _has_failed(result: Document) -> bool:
+    if result.get("type") == "shell_call_output" and isinstance(commands := result.get("output"), list):
+        outcomes = [command.get("outcome") or {} for command in commands]
+        if any(outcome.get("exit_code") or outcome.get("type") == "timeout" for outcome in outcomes):
+            return True
+    return result.get("status") == "failed" or result.get("approve") is False
 
 
 def _without_served(history: Iterable[Document]) -> Iterator[Document]:
