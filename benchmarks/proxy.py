@@ -3,9 +3,11 @@
 A turn is 200 events of Chat with one call, after 100 KB of history, and each turn goes on from the one before. So the
 proxy finds the rollout, records a result and decides, with its default SQLite store. Linux only. LiteLLM's proxy is
 measured if `litellm` is on the PATH or named by LITELLM: `pip install 'litellm[proxy]'`, in an environment of its own.
+Then come other formats and sizes, through callgate alone.
 """
 
 import asyncio
+import io
 import json
 import os
 import resource
@@ -16,21 +18,45 @@ import sys
 import tempfile
 import time
 from contextlib import AsyncExitStack, ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from secrets import token_hex
 from statistics import median
+from typing import NamedTuple
 
 import aiohttp
 import uvloop
 from aiohttp import web
 
 from benchmarks.timing import heading, row
-from tests.formats.wires import chunk
+from callgate import Gate
+from tests.formats.wires import Turn, chunk
+from tests.proxy.harness import ROUTES
 
 TURNS, STREAMS = 60, 1000
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 TOOLS = [{"type": "function", "function": {"name": f"tool_{n}", "parameters": SCHEMA}} for n in range(20)]
 PIECES = ['{"command": "', *["word "] * 95, '"}']
+OUTPUT = "a line of output\n" * 210
+
+
+class Shape(NamedTuple):
+    format: str
+    is_stream: bool = True
+    past_calls: int = 25
+    call_bytes: int = 500
+
+
+SHAPES = {
+    "Anthropic": Shape("anthropic"),
+    "Responses": Shape("openai-responses"),
+    "Gemini": Shape("gemini"),
+    "Chat, not streamed": Shape("openai-chat", is_stream=False),
+    "Chat, 2 MB of history": Shape("openai-chat", past_calls=500),
+    "Anthropic, 2 MB of history": Shape("anthropic", past_calls=500),
+    "Chat, a call of 1 MB": Shape("openai-chat", call_bytes=10**6),
+    "Chat, a call of 1 MB, not streamed": Shape("openai-chat", is_stream=False, call_bytes=10**6),
+}
 
 
 def frame(event):
@@ -56,7 +82,7 @@ def exchange(id, arguments, result):
 
 
 def history():
-    past = [exchange(f"call_{token_hex(12)}", '{"command": "ls"}', "a line of output\n" * 210) for _ in range(25)]
+    past = [exchange(f"call_{token_hex(12)}", '{"command": "ls"}', OUTPUT) for _ in range(25)]
     return [{"role": "user", "content": f"Task {token_hex(8)}."}, *(message for pair in past for message in pair)]
 
 
@@ -78,8 +104,23 @@ async def model(request):
     return response
 
 
+@cache
+def answer(shape):
+    """A response in one piece. A streamed call comes in 100 events, or in events of 100 bytes if it is larger."""
+    piece = min(shape.call_bytes // 100, 100)
+    turn = Turn([("tool_0", {"command": "word " * (shape.call_bytes // 5)})], piece=piece)
+    return turn.wire(shape.format) if shape.is_stream else json.dumps(turn.body(shape.format)).encode()
+
+
+async def shaped_model(request):
+    await request.content.read()
+    shape = SHAPES[request.headers["Shape"]]
+    return web.Response(body=answer(shape), content_type="text/event-stream" if shape.is_stream else "application/json")
+
+
 def serve_model(port):
     app = web.Application()
+    app.router.add_post("/shaped/{route:.*}", shaped_model)
     app.router.add_post("/v1/chat/completions", model)
     web.run_app(app, host="127.0.0.1", port=port, print=None, backlog=STREAMS, loop=uvloop.new_event_loop())
 
@@ -152,6 +193,52 @@ async def compare(servers):
         row(name, median(firsts[name]) - first, median(wholes[name]) - whole, median(cpus[name]))
 
 
+def shaped_bodies(shape):
+    """The requests of one conversation, each of which goes on from the one before."""
+    format, opening = shape.format, f"Task {token_hex(8)}."
+    function = TOOLS[0]["function"]
+    tool = {
+        "anthropic": {"name": "tool_0", "input_schema": SCHEMA},
+        "openai-responses": {"type": "function", **function},
+        "gemini": {"functionDeclarations": [function]},
+    }.get(format, TOOLS[0])
+    key = {"openai-responses": "input", "gemini": "contents"}.get(format, "messages")
+    gate = Gate(tools=TOOLS)
+
+    def reply(response):
+        verdict = gate.decide(response)
+        return verdict.reply({call.id: OUTPUT for call in verdict.to_execute})
+
+    messages = [{"role": "user", **({"parts": [{"text": opening}]} if format == "gemini" else {"content": opening})}]
+    messages += reply(answer(shape._replace(call_bytes=100))) * shape.past_calls
+    for _ in range(3):
+        yield json.dumps({"model": "m", "stream": shape.is_stream, "tools": [tool], key: messages}).encode()
+        messages += reply(answer(shape))
+
+
+async def compare_shapes(direct, proxy):
+    heading("Turn", "Added, ms", "Its CPU time, ms")
+    async with aiohttp.ClientSession(raise_for_status=True) as session:
+
+        async def timed(process, name, data):
+            url, before = f"{process.url}/shaped{ROUTES[SHAPES[name].format]}", cpu_ms(process)
+            started = time.perf_counter()
+            async with session.post(url, data=io.BytesIO(data), headers={"Shape": name}) as response:
+                assert b"tool_0" in await response.read()
+            return (time.perf_counter() - started) * 1e3, cpu_ms(process) - before
+
+        for name, shape in SHAPES.items():
+            added, cpus = [], []
+            for _ in range(5):
+                for number, data in enumerate(shaped_bodies(shape)):
+                    (straight, _), (through, cpu) = await timed(direct, name, data), await timed(proxy, name, data)
+                    # The first request's calls never came through the proxy.
+                    if number:
+                        added.append(through - straight)
+                        cpus.append(cpu)
+            row(name, median(added), median(cpus))
+
+
 async def hold_streams(process):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session, AsyncExitStack() as stack:
 
@@ -181,6 +268,7 @@ def main():
             servers["LiteLLM"] = stack.enter_context(server(lambda port: [*theirs, port]))
         uvloop.run(compare(servers))
         uvloop.run(hold_streams(servers["callgate"]))
+        uvloop.run(compare_shapes(direct, servers["callgate"]))
 
 
 if __name__ == "__main__":
