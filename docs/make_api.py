@@ -95,9 +95,13 @@ def class_section(node: ast.ClassDef, text: str, with_methods: bool) -> Iterator
     attributes, methods = [], []
     for member, said in [*(documented(constructor.body) if constructor else ()), *members]:
         name = name_of(member)
-        if not said or not name or name.startswith("_") or said.startswith("Internal:"):
+        if not name or name.startswith("_") or (said or "").startswith("Internal:"):
             continue
-        if not isinstance(member, ast.FunctionDef):
+        if not said:
+            # The keys of a `TypedDict` are described by their types, and by the function that takes them.
+            if "TypedDict" in map(ast.unparse, node.bases):
+                attributes.append(f"- `{name}` (`{ast.unparse(member.annotation)}`)")
+        elif not isinstance(member, ast.FunctionDef):
             kind = f" (`{ast.unparse(member.annotation)}`)" if isinstance(member, ast.AnnAssign) else ""
             attributes.append(f"- `{name}`{kind}: {said}")
         elif "property" in map(ast.unparse, member.decorator_list):
@@ -127,7 +131,8 @@ def page() -> str:
         parts.append(f"## {module}")
         for name in names or ast.literal_eval(definition(module, "__all__").node.value):
             home, node, text = definition(module, name)
-            text = text or ""
+            if not text:
+                raise ValueError(f"`{module}.{name}` has no docstring.")
             section = []
             if isinstance(node, ast.ClassDef):
                 # An adapter's methods are for its framework to call.
