@@ -140,6 +140,7 @@ class Turns:
             return replace(_follow(turns, best.index, trail, best.start, key), is_doubtful=is_doubtful)
 
     def _by_id(self, trail: Trail, start: int) -> Found | None:
+        """The turn whose first call has the random id, the name and the arguments of the use at `start`."""
         mark = trail.mark(start)
         turns = _turns(self._store.get(self._space(f"call {mark.id}"), _ROW)) if mark.has_random_id else []
         same = [turn for turn in turns if (turn.calls[0].name, turn.calls[0].arguments) == (mark.name, mark.arguments)]
@@ -162,12 +163,14 @@ class Turns:
 
 
 def _follow(turns: list[Turn], index: int, trail: Trail, start: int, key: str) -> Found:
+    """Mark a turn as taken by this request."""
     turn, end = turns[index], trail.end
     turns[index] = msgspec.structs.replace(turn, history=end.history, is_followed=True, follower=end.last_message)
     return Found(turn, _results(turn, trail, start), key, turns[index])
 
 
 def _keys(turn: Turn, name: str | None) -> list[str]:
+    """The keys under which a later request's calls will look for a turn."""
     if not turn.calls:
         return []
     if name:
@@ -198,7 +201,7 @@ def _candidates(turns: list[Turn], trail: Trail, given_start: int | None) -> Ite
         mark, shared = trail.mark(start), trail.shared_length(turn.history)
         is_at_same_place = turn.place == trail.places[start]
         is_repeated = turn.is_followed and turn.history == trail.end.history
-        # Another id on a call that some conversation has already gone on from is another conversation's call.
+        # Some agents make up ids, so equal arguments may do. But not for a turn that another conversation has taken.
         may_differ = not trail.has_own_ids or not turn.is_followed or shared > 0
         for call in turn.calls:
             same_id, same_arguments = call.id == mark.id, call.arguments == mark.arguments

@@ -79,7 +79,7 @@ class Visit:
                 facts = read_request(request)
                 tools = Toolset.of(facts.tools or [])
                 # Equal lists of tools are then held once, however many streams are open.
-                self.request = replace(facts, tools=tools.definitions) if facts.tools else facts
+                self.request = replace(facts, tools=tools) if facts.tools else facts
                 trail = Trail(self._relay, request, tools, self._name)
                 self._find_rollout(trail, self._relay.history(request))
                 is_restored = _restore(self._store, self._relay, request, trail)
@@ -197,7 +197,8 @@ class Visit:
         earlier = stopped or (found.turn if found else None)
         known_id = self._name or (earlier.rollout if earlier else None)
         if self.request.allows_calls and gate.policy.keeps_state and not self._name:
-            if found.is_doubtful if found else not known_id and not trail.is_fresh:
+            is_unmatched = not earlier and not trail.is_fresh
+            if is_unmatched or (found and found.is_doubtful):
                 raise Refusal(400, _UNKNOWN_HISTORY)
             self._settings.report_once(_UNNAMED)
         _check_is_running(gate, known_id)
@@ -223,6 +224,7 @@ class Visit:
         return turn.is_followed or bool(others)
 
     def _turn(self, marks: list[Mark]) -> Turn:
+        """The turn to file, given the marks of the calls that the agent gets."""
         if marks or self.stop_reason or not (self._found and self._found.is_by_place):
             return Turn(self._id, self._conversation, self._end.place, marks, self._end.history)
         # The next history will show no new call, so it must find the last ones again, and not a sibling's.
@@ -235,6 +237,7 @@ class Visit:
             rollout.record(decision_id, self._found.results.pop(decision_id))
 
     def _stopped_in(self, messages: list[Document]) -> Turn | None:
+        """The turn whose stop line a history holds."""
         # Only in the model's own turns: a judge or a parent agent may be shown another rollout's last words.
         said = "".join(text_in(message) for message in messages if is_the_models(message))
         tokens = _STOP_TOKEN.findall(said)
