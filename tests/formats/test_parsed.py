@@ -114,6 +114,11 @@ def test_the_status_that_a_parser_gives_counts(status, fate):
     assert fates([SimpleNamespace(name="read", arguments=ARGS, status=status)], stop="stop") == [fate]
 
 
+def test_a_string_between_tags_need_not_be_json():
+    call = SimpleNamespace(name="read", arguments=ARGS, status="invalid_json")
+    assert fates([call], stop="stop", text=qwen("read", ARGS)) == ["execute"]
+
+
 def test_a_call_drafted_in_reasoning_is_not_lost():
     text = f"<think>{hermes('rm', ARGS)[:-20]}</think>{hermes(*FIRST)}"
     assert fates([FIRST], stop="stop", text=text) == ["execute"]

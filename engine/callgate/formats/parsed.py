@@ -130,8 +130,11 @@ def read_parsed_turn(
 
     written = [_read(draft, is_draft=True) for draft in drafts] + [_read(one, is_draft=False) for one in attempts]
     lost = _compare(delivered, written, ending)
+    is_in_tags = any(attempt.notation == "tags" for attempt in attempts)
     for call, source in zip(delivered, parsed, strict=True):
-        _take_status(call, _field(source, "status"), ending)
+        # Between tags a string has no quotes, and `renderers` calls it invalid JSON unless it knows the type.
+        if (status := _field(source, "status")) != "invalid_json" or not is_in_tags:
+            _take_status(call, status, ending)
         if call.trailing and call.args is not None and _may_be_cut(response, stop_string):
             _refuse(call, "")
     # After an abort, markup shows only where the engine broke off, which is no fault of the model's.
