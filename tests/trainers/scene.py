@@ -8,12 +8,15 @@ from tests.formats.templates import qwen
 RECIPES = Path(__file__).parents[2] / "examples" / "trainers"
 POLICY = """
 stop_on: [cheating]
+remember:
+  report: {tool: check, value: result.json}
 rules:
   - {id: grader, tool: write_file, when: args.path == "grader", action: reject, message: Not yours., tags: [cheating]}
   - {id: secret, tool: write_file, when: args.path == "secret", action: reject, message: Not there.}
   - {id: review, tool: write_file, when: args.path == "review", action: ask, message: May it?}
   - {id: test_first, tool: write_file, when: args.path == "done" && rollout.succeeded.check == 0, action: reject,
      message: Check first.}
+  - {id: report, tool: write_file, when: args.path == "report" && size(rollout.memory.report) != 200, action: reject}
 """
 END = "<|im_end|>"
 WRITTEN = []
@@ -38,7 +41,7 @@ async def check(outcome: str) -> str:
     """
     if outcome == "fail":
         raise ValueError("It failed.")
-    return "passed"
+    return str([0] * 200) if outcome == "long" else "passed"
 
 
 def write(path):

@@ -8,6 +8,7 @@ from transformers import Qwen3Config, Qwen3ForCausalLM
 from trl import GRPOConfig, GRPOTrainer
 
 from callgate import Gate
+from tests.formats.templates import hermes
 from tests.trainers.scene import END, POLICY, WRITTEN, check, checking, cut, recipe, write, write_file
 from tests.trainers.tokens import QWEN, tokenizer_with
 
@@ -16,9 +17,9 @@ GatedGRPOTrainer = recipe("gated_trl.py", "GatedGRPOTrainer")
 
 @pytest.fixture
 def train(tmp_path):
-    def train(turns, trainer=GatedGRPOTrainer, **settings):
+    def train(turns, trainer=GatedGRPOTrainer, template="qwen3_5_nothink", environment=None, **settings):
         """One step on a group of two: a completion that answers at once, and one that plays `turns`."""
-        tokenizer, script, seen = tokenizer_with(QWEN, "qwen3_5_nothink"), iter(turns), SimpleNamespace()
+        tokenizer, script, seen = tokenizer_with(QWEN, template), iter(turns), SimpleNamespace()
 
         class Scripted(trainer):
             def _generate_single_turn(self, prompt_ids, *args, **kwargs):
@@ -44,7 +45,7 @@ def train(tmp_path):
             processing_class=tokenizer,
             train_dataset=Dataset.from_list([{"prompt": [{"role": "user", "content": "Go."}]}]),
             reward_funcs=reward,
-            tools=[write_file, check],
+            **({"tools": [write_file, check]} if environment is None else {"environment_factory": environment}),
             **({} if trainer is GRPOTrainer else {"gate": Gate(tmp_path / "policy.yaml")}),
         ).train()
         seen.results = [message["content"] for message in seen.messages[1] if message["role"] == "tool"]
@@ -90,3 +91,38 @@ def test_a_stop_ends_the_episode_and_nothing_of_its_turn_runs(train):
 def test_a_call_past_the_last_round_neither_runs_nor_counts(train):
     summary = train([write("a") + END, write("b") + END], max_tool_calling_iterations=1).summary
     assert (len(WRITTEN), summary.actions["execute"]) == (1, 1)
+
+
+def test_a_whole_first_call_runs_though_the_parser_gives_up_on_the_turn(train):
+    first, second = (hermes("write_file", {"path": path, "content": "all of it"}) for path in "ab")
+    seen = train([first + cut(second), f"Done.{END}"], template="qwen3")
+    assert (WRITTEN, seen.summary.rules) == ([("a", "all of it")], {"lost_call": 1})
+    assert seen.results[0] == "written" and "token limit" in seen.results[1]
+
+
+def test_a_stop_string_is_no_token_limit(train):
+    seen = train([write("a"), f"Done.{END}"], generation_kwargs={"stop_strings": ["</tool_call>"]})
+    assert (len(WRITTEN), seen.summary.stops) == (1, {"end": 2})
+
+
+def test_results_that_leave_no_room_for_a_turn_reach_the_reward_as_a_token_limit(train):
+    assert train([checking("long") + END], max_completion_length=300).summary.stops == {"end": 1, "length": 1}
+
+
+def test_the_methods_of_an_environment_are_gated_and_may_be_given_null(train):
+    class Desk:
+        def reset(self, **row):
+            return None
+
+        def write_file(self, path: str, content: str | None = None) -> str:
+            """Write a file.
+
+            Args:
+                path: Where.
+                content: What.
+            """
+            return write_file(path, content)
+
+    calls = [hermes("write_file", {"path": path, "content": None}) for path in ("secret", "a")]
+    train(["".join(calls) + END, f"Done.{END}"], template="qwen3", environment=Desk)
+    assert WRITTEN == [("a", None)]

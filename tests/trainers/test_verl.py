@@ -13,7 +13,7 @@ from verl.tools.function_tool import FUNCTION_TOOL_REGISTRY, function_tool
 from verl.utils.dataset.rl_dataset import RLHFDataset
 from verl.workers.rollout.replica import TokenOutput
 
-from tests.formats.templates import hermes
+from tests.formats.templates import hermes, invoke, qwen
 from tests.trainers.scene import END, POLICY, RECIPES, WRITTEN, check, checking, cut, write, write_file
 from tests.trainers.tokens import QWEN, tokenizer_with
 
@@ -65,7 +65,7 @@ def play(tmp_path, monkeypatch):
 
 
 def test_with_nothing_refused_the_tokens_and_masks_are_verls_own(play):
-    turns = [write("a") + checking("fail") + END, write("b") + END, f"Done.{END}"]
+    turns = [write("a") + checking("fail") + END, checking("long") + END, f"Done.{END}"]
     *gated, summary = play(turns)
     assert (*gated, None) == play(turns, UNGATED)
     assert summary["actions"] == {"execute": 3}
@@ -108,3 +108,33 @@ def test_a_stop_ends_the_episode_and_nothing_of_its_turn_runs(play):
 def test_a_call_past_verls_limit_neither_runs_nor_counts(play):
     _, _, summary = play([write("a") + write("b") + END, f"Done.{END}"], parallel=1)
     assert (len(WRITTEN), summary["actions"]["execute"]) == (1, 1)
+
+
+def test_a_whole_first_call_runs_though_the_parser_gives_up_on_the_turn(play):
+    turn = f"<minimax:tool_call>\n{invoke('')}"
+    text, _, summary = play([turn[: turn.index("src")], f"Done.{END}"], format="minimax")
+    assert ([path for path, _ in WRITTEN], summary["rules"]) == (["a.md"], {"lost_call": 1})
+    assert "token limit" in text
+
+
+def test_rules_see_a_result_before_verl_shortens_it(play):
+    assert "(truncated)" in play([checking("long") + END, write("report") + END, f"Done.{END}"])[0]
+    assert WRITTEN == [("report", "all of it")]
+
+
+def test_results_that_leave_no_room_for_a_turn_reach_the_reward_as_a_token_limit(play):
+    assert play([checking("long") + END], length=200)[2]["stops"] == {"end": 1, "length": 1}
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        f"<think>{write('a')}</think>I had better not.",
+        qwen("write_file", {"path": "a", "content": "<parameter>x</parameter> and more"}),
+    ],
+)
+def test_a_draft_or_a_shortened_value_that_verl_runs_is_refused(play, turn):
+    play([turn + END, f"Done.{END}"], UNGATED)
+    assert len(WRITTEN) == 1
+    play([turn + END, f"Done.{END}"])
+    assert WRITTEN == []
