@@ -1,11 +1,14 @@
 """Fuzzes lost calls and parsed turns. From the project's root: python -m fuzz.markup -runs=100000
 
 No text makes the gate raise, and nothing that is only in the text executes. A call whose markup was cut does not
-execute, whatever a parser made of it, and its loss is never silent.
+execute, whatever a parser made of it, and its loss is never silent. `whole_calls` keeps the whole calls
+and nothing of a cut one.
 """
 
 import json
 
+from callgate import whole_calls
+from callgate.formats.markup import find_attempts
 from fuzz.dice import VALUES, damage_text, fuzz
 from tests.formats.checks import GATE
 from tests.formats.templates import CALLS, TURNS
@@ -35,6 +38,10 @@ def executed(verdict):
     return [(call.name, call.args) for call in verdict.to_execute]
 
 
+def arguments(text):
+    return [attempt.body for attempt in find_attempts(text) if attempt.closed]
+
+
 def damaged_response(dice):
     calls = CALLS[: dice.randrange(3)]
     body = Turn(calls, dice.choice(["end", "length"]), damaged(dice)).body(dice.choice(FORMATS))
@@ -52,7 +59,8 @@ def damaged_parsed_turn(dice):
         (name, dice.choice([args, args, dice.choice(VALUES), {"path": dice.choice(VALUES)}]))
         for name, args in dice.sample(CALLS, dice.randrange(3))
     ]
-    verdict = GATE.rollout().decide_calls(calls, stop=dice.choice(STOPS), text=damaged(dice))
+    verdict = GATE.rollout().decide_calls(calls, stop=dice.choice(STOPS), text=(text := damaged(dice)))
+    assert arguments(whole_calls(text)) == arguments(text), text
     assert len(executed(verdict)) <= len(calls) <= len(verdict.decisions)
 
 
@@ -62,6 +70,7 @@ def cut_parsed_turn(dice):
     verdict = GATE.rollout().decide_calls(calls, stop=stop, text=text)
     assert all(call in whole for call in executed(verdict)), (text, stop)
     assert stop == "abort" or len(verdict.decisions) > len(whole), (text, stop)
+    assert not whole or [one.name for one in find_attempts(whole_calls(text))] == [name for name, _ in whole], text
 
 
 def attempt(dice):
