@@ -136,7 +136,7 @@ class PolicyVersion:
 
 
 @dataclass(slots=True)
-class Run:
+class RolloutInfo:
     """Which rollout an event belongs to, and where in it. It survives a snapshot."""
 
     key: str

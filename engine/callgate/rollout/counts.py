@@ -88,7 +88,11 @@ class Summary:
     """What ended the rollout, if it has ended."""
 
     def as_json(self) -> dict[str, Any]:
-        """The same fields as plain values, for a framework's metadata."""
+        """Put the summary in a form that a framework's metadata can hold.
+
+        Returns:
+            The same fields, as plain JSON values.
+        """
         totals = {name: dict(getattr(self, name)) for name in ("actions", "rules", "tags", "stops")}
         return {"turns": self.turns, **totals, "stop_reason": self.stop_reason}
 

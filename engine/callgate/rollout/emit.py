@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from callgate.model import Decision, Run
+from callgate.model import Decision, RolloutInfo
 from callgate.policy.messages import withdrawn_message
 from callgate.policy.results import Note
 from callgate.rollout.calls import context_of, decision_of
@@ -26,7 +26,7 @@ def emit(tracer: Tracer, step: Step, now: float, seconds: float) -> None:
             _emit_result(tracer, event, run, now)
 
 
-def _emit_answer(tracer: Tracer, step: Step, event: Answered, run: Run, now: float) -> None:
+def _emit_answer(tracer: Tracer, step: Step, event: Answered, run: RolloutInfo, now: float) -> None:
     """With the context and the policy that the call was judged by."""
     before, source = event.before, event.before.source
     is_whole = before.asked and before.asked.context is not None
@@ -62,7 +62,7 @@ def _memory(step: Step) -> list[dict[str, object]]:
     return [dict.fromkeys(names.get(entry.name, [entry.name]), entry.value) for entry in entries]
 
 
-def _emit_result(tracer: Tracer, event: Finished, run: Run, now: float) -> None:
+def _emit_result(tracer: Tracer, event: Finished, run: RolloutInfo, now: float) -> None:
     call = event.call
     remembered = {note.name: _as_logged(note) for note in event.notes}
     sources = (call.call and call.call.args, event.result and event.result.json) if remembered else ()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from callgate.ids import new_id
-from callgate.model import PolicyError, Run
+from callgate.model import PolicyError, RolloutInfo
 from callgate.rollout import snapshot, toolsets
 from callgate.rollout.home import Home
 from callgate.rollout.state import VERSION, State
@@ -29,7 +29,7 @@ class Start:
         self._tools = None if tools is None else Toolset.of(tools)
         self._sets_tools = tools is not None
 
-        self._first = State(VERSION, Run(new_id(), None, {}, {})) if saved is None else snapshot.read(saved)
+        self._first = State(VERSION, RolloutInfo(new_id(), None, {}, {})) if saved is None else snapshot.read(saved)
         run = self._first.run
         if id is not None:
             run.id = str(id)

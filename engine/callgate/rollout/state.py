@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from callgate.model import Call, Response, Run, Syntax
+from callgate.model import Call, Response, RolloutInfo, Syntax
 from callgate.policy.judgment import Effect
 from callgate.rollout.counts import Counts
 from callgate.rollout.memory import Remembered, Usage
@@ -135,7 +135,7 @@ class State(Struct, omit_defaults=True):
     """Each dict below `usage` is a table of frozen values, which a store writes row by row."""
 
     version: int
-    run: Run
+    run: RolloutInfo
     gate: str = ""
     lists_asks: bool = True
     """False where the host asks its own user."""

@@ -29,7 +29,9 @@ class Verdict:
     stop_reason: str | None
     """The `stop_on` entry or the rule that ended the rollout."""
     turn: TurnKey = field(repr=False, compare=False)
+    """Internal: which turn this is."""
     close: InitVar["Close | None"] = None
+    """Internal: how `reply` reaches the rollout."""
     run_elsewhere: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
     """The ids of the executes that another process has claimed or finished."""
 

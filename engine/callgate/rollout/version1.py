@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from callgate.formats import load_response
 from callgate.ids import new_id
-from callgate.model import Action, Call, Risk, Run
+from callgate.model import Action, Call, Risk, RolloutInfo
 from callgate.policy.judgment import Effect
 from callgate.rollout.counts import ByName, Count, Counts
 from callgate.rollout.fingerprints import fingerprint
@@ -81,7 +81,9 @@ class _Snapshot(Struct):
 
 def read(data: bytes) -> State:
     old = msgspec.json.decode(data, type=_Snapshot)
-    state = State(VERSION, Run(old.key, old.id, old.labels, old.vars, old.turn, old.step), stop_reason=old.stop_reason)
+    state = State(
+        VERSION, RolloutInfo(old.key, old.id, old.labels, old.vars, old.turn, old.step), stop_reason=old.stop_reason
+    )
     state.counts = Counts(
         turn=old.turn,
         executed=old.executed,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from msgspec import Struct
 
-from callgate.model import Decision, PolicyVersion, Response, Run, Withdrawal
+from callgate.model import Decision, PolicyVersion, Response, RolloutInfo, Withdrawal
 from callgate.tools import Toolset
 from callgate.trace.drops import Outlet, note_drop
 from callgate.trace.events import emit_to_logging, emit_to_structlog
@@ -29,7 +29,7 @@ D = TypeVar("D", bound=Decided)
 class Moment(Struct, frozen=True):
     """Where and when a call was judged, and by what."""
 
-    run: Run
+    run: RolloutInfo
     time: float
     policy: str
     conversation: str
@@ -116,7 +116,7 @@ class Tracer:
 
     def result(
         self,
-        run: Run,
+        run: RolloutInfo,
         now: float,
         decision_id: str,
         call_id: str,
@@ -155,7 +155,7 @@ class Tracer:
             except Exception as error:
                 self._drop_recorded(error, len(records))
 
-    def _add_labels(self, record: Turn, run: Run, also_redact: frozenset[str]) -> None:
+    def _add_labels(self, record: Turn, run: RolloutInfo, also_redact: frozenset[str]) -> None:
         redact = self._policy.redact | also_redact if also_redact else self._policy.redact
         try:
             record.labels, record.masked = self._masked_labels(tuple(run.labels.items()), redact)
