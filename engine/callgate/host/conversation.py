@@ -8,7 +8,7 @@ from typing import Any
 from callgate.formats import result_failed, result_text
 from callgate.gate import Gate
 from callgate.host import spent
-from callgate.host.evidence import Turn, read_turn
+from callgate.host.evidence import Evidence, Turn, read_turn
 from callgate.host.tap import Tap
 from callgate.model import Decision, Response
 from callgate.rollout import Rollout
@@ -52,9 +52,12 @@ class Conversation:
 
         Each stands under the call's id, or under a new one where the response repeats an id.
         """
-        response, held, tools = read_turn(turn, tap, self._gate.policy.stop_reasons)
-        self.decide_response(response, tools)
-        return {call.id: self.decisions[call.id] for call in held}
+        return self.decide_evidence(read_turn(turn, tap, self._gate.policy.stop_reasons))
+
+    def decide_evidence(self, evidence: Evidence) -> dict[str, Decision]:
+        """`decide`, for a turn that has been joined with its response."""
+        self.decide_response(evidence.response, evidence.tools)
+        return {call.id: self.decisions[call.id] for call in evidence.held}
 
     def decide_response(self, response: Response, tools: Toolset) -> None:
         """`decide`, for a turn whose facts are already read."""

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from callgate.formats import Request, capped, meaning_of, normalize, read_request
 from callgate.host.tap import Tap
@@ -40,6 +40,15 @@ class Turn:
     """Gives `tools` in full where that is slow, for a turn whose request was not seen."""
 
 
+class Evidence(NamedTuple):
+    """A turn as it is judged."""
+
+    response: Response
+    held: list[Call]
+    """Those of the response's calls that the framework holds, in the framework's order."""
+    tools: Toolset
+
+
 @dataclass(slots=True)
 class _Seen:
     """An exchange that the tap copied, which may be another model's or an earlier attempt."""
@@ -49,8 +58,12 @@ class _Seen:
     offered: Toolset
 
 
-def read_turn(turn: Turn, tap: Tap, stop_reasons: Mapping[str, Stop]) -> tuple[Response, list[Call], Toolset]:
-    """The response to judge; those of its calls that the framework holds, in the framework's order; and the tools."""
+def read_turn(turn: Turn, tap: Tap, stop_reasons: Mapping[str, Stop]) -> Evidence:
+    """Join the framework's turn with the provider's response.
+
+    A guardrail or a failed attempt may make requests of its own. So the response is the one that holds this turn's
+    calls or, for a turn with none, the one whose request offered this agent's tools.
+    """
     stop = meaning_of(turn.stop_word or UNREPORTED, stop_reasons)
     own = [seen for seen in _read(tap, turn, stop_reasons) if _is_of(turn, seen)]
     # A response that ended well is not the one that the framework knows to be cut.
@@ -62,7 +75,7 @@ def read_turn(turn: Turn, tap: Tap, stop_reasons: Mapping[str, Stop]) -> tuple[R
         # The framework would run a tool that other middleware kept out of the request.
         hidden = {call.name for call in seen.response.calls if not seen.offered.named(call.name)}
         tools = [tool for tool in tools if tool["name"] not in hidden]
-    return replace(seen.response, calls=calls, content=[]), held, _tools(tools, seen.offered)
+    return Evidence(replace(seen.response, calls=calls, content=[]), held, _tools(tools, seen.offered))
 
 
 def _read(tap: Tap, turn: Turn, stop_reasons: Mapping[str, Stop]) -> Iterator[_Seen]:
@@ -109,7 +122,7 @@ def _agrees(held: Call, sent: Call) -> bool:
 
 
 def _is_built_in(sent: Call, seen: _Seen) -> bool:
-    """A provider's own tool has no schema in the request, and frameworks translate its name and arguments."""
+    """A provider's own tool has no schema in the request, and is judged as the framework translates it."""
     tool = seen.offered.get(sent.name, sent.namespace)
     return tool is not None and tool.schema is None
 

@@ -15,7 +15,7 @@ from typing import Any, Unpack
 from callgate.formats import read_call
 from callgate.gate import Gate
 from callgate.host import KEY, TWO_GATES, Conversation, Keeper, Options, Tap, Turn, importing
-from callgate.host.evidence import read_turn
+from callgate.host.evidence import Evidence, read_turn
 from callgate.policy import PolicySource
 from callgate.tools import Toolset
 
@@ -89,8 +89,8 @@ class _Reply:
 
     conversation: Conversation
     tap: Tap
-    parsed: Turn | None = None
-    """The latest response as it left the model, before other middleware could edit it."""
+    parsed: dict[tuple[str, ...], Evidence] = field(default_factory=dict)
+    """This turn's responses as they left the model, before other middleware could edit them, by their calls' ids."""
     has_decided: bool = False
     has_unsaved_claim: bool = False
 
@@ -153,16 +153,14 @@ class GateMiddleware(MiddlewareBase):
     ) -> AsyncGenerator[Any, None]:
         """Decide the turn, and answer refused calls before the agent acts, which would put its own repairs first."""
         reply, conversation = agent._callgate, agent._callgate.conversation
-        reply.tap, reply.parsed = Tap(), None
+        reply.tap, reply.parsed = Tap(), {}
         async for item in next_handler(**input_kwargs):
             yield item
         calls = agent.state.get_unfinished_tool_calls(agent.name)
-        turn = reply.parsed
-        if not turn or [call.id for call in turn.calls] != [call.id for call in calls]:
-            turn = await self._turn(
-                agent, calls, await agent.toolkit.get_tool_schemas(agent.state.tool_context.activated_groups)
-            )
-        for item in await self._keeper.step(_decide, agent, turn, calls):
+        if not (evidence := reply.parsed.get(tuple(call.id for call in calls))):
+            schemas = await agent.toolkit.get_tool_schemas(agent.state.tool_context.activated_groups)
+            evidence = self._read(agent, await self._turn(agent, calls, schemas))
+        for item in await self._keeper.step(_decide, agent, evidence, calls):
             yield item
         if calls and conversation.stop_reason:
             raise _Stopped(f"The run was stopped ({conversation.stop_reason}).")
@@ -210,21 +208,24 @@ class GateMiddleware(MiddlewareBase):
 
     async def _streamed(self, agent: Any, request: dict[str, Any], chunks: Any) -> AsyncGenerator[Any, None]:
         async with aclosing(chunks):
-            while True:
-                # Some SDKs send their request only when the first chunk is asked for.
-                with agent._callgate.tap.listening():
-                    chunk = await anext(chunks, None)
-                if chunk is None:
-                    return
+            # Some SDKs send their request only when the first chunk is asked for.
+            with agent._callgate.tap.listening():
+                chunk = await anext(chunks, None)
+            while chunk is not None:
                 yield await self._seen(agent, request, chunk) if chunk.is_last else chunk
+                chunk = await anext(chunks, None)
 
     async def _seen(self, agent: Any, request: dict[str, Any], response: Any) -> Any:
-        turn = agent._callgate.parsed = await self._turn(agent, response.content, request["tools"])
+        turn = await self._turn(agent, response.content, request["tools"])
         turn.model = request["current_model"].model
         turn.stop_word = "cancelled" if response.finished_reason == "interrupted" else None
-        seen, response = read_turn(turn, agent._callgate.tap, self._keeper.gate.policy.stop_reasons)[0], copy(response)
+        evidence = agent._callgate.parsed[tuple(call.id for call in turn.calls)] = self._read(agent, turn)
+        seen, response = evidence.response, copy(response)
         response.metadata = {**response.metadata, KEY: {"stop": seen.stop, "raw_stop": seen.raw_stop}}
         return response
+
+    def _read(self, agent: Any, turn: Turn) -> Evidence:
+        return read_turn(turn, agent._callgate.tap, self._keeper.gate.policy.stop_reasons)
 
     async def _turn(self, agent: Any, blocks: list[Any], schemas: list[Any] | None) -> Turn:
         calls = [read_call(block.id, block.name, block.input) for block in blocks if block.type == "tool_call"]
@@ -236,11 +237,11 @@ class GateMiddleware(MiddlewareBase):
         return Turn(calls, list(tools.values()), text=text, counts_tokens=self._count_tokens)
 
 
-def _decide(agent: Any, turn: Turn, calls: list[Any]) -> list[Any]:
+def _decide(agent: Any, evidence: Evidence, calls: list[Any]) -> list[Any]:
     """Gives the events that announce the results of refused calls."""
     conversation, state, events = agent._callgate.conversation, agent.state, []
     conversation.close(_results(agent))
-    decisions = conversation.decide(turn, agent._callgate.tap)
+    decisions = conversation.decide_evidence(evidence)
     agent._callgate.has_decided = True
     # Copies, since a cache may hold the originals. Servers refuse a history that holds broken JSON.
     mended = {

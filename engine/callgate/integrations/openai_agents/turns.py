@@ -208,12 +208,12 @@ class Turns:
     def _save(self) -> None:
         """`RunState` has no room for an extension's data, but it keeps the message of a rejected call."""
         if self._calling:
-            return self._calling[0]._save()
+            self._calling[0]._save()
+            return
         slots = {self.keeper.slot: json.dumps(self.conversation.snapshot()), f"{self.keeper.slot}_run": self._id}
         for slot, text in (slots | {self.keeper.mark: KEY}).items():
             item = {"type": "custom_tool_call", "name": KEY, "call_id": slot, "input": ""}
             self._context.reject_tool(ToolApprovalItem(self.agent, item, tool_name=KEY), rejection_message=text)
-        return None
 
     def _prepared(self, tool: Any) -> Any:
         if not isinstance(tool, FunctionTool):
