@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 KEY = "callgate"
 """Under this name an adapter keeps its data in a framework's state and metadata."""
-TWO_GATES = "An agent cannot have two gates. Join the policies in one, with `extends`."
+TWO_GATES = "This agent already has a gate. In place of two gates, join the policies in one, with `extends`."
 
 
 class Options(TypedDict, total=False):
