@@ -117,6 +117,16 @@ def test_an_ask_that_ran_counts_as_approved(audit):
     assert "1 call would have waited for approval, and 1 of those ran" in outcome.err
 
 
+@pytest.mark.parametrize(
+    ("text", "mark", "action"),
+    [("mia", None, "execute"), ("Error: no such user", None, "reject"), ("Error: a log's line", False, "execute")],
+)
+def test_a_result_with_no_mark_fails_by_its_words(audit, text, mark, action):
+    rule = {"id": "first", "tool": "refund", "when": "rollout.succeeded.find_user == 0", "action": "reject"}
+    record = conversation(call("a", "find_user"), answer("a", text, is_error=mark), call("b"))
+    assert fields(audit([record], policy={"rules": [rule]}), "action", "ran") == [("execute", True), (action, False)]
+
+
 @pytest.mark.parametrize(("failed", "action"), [(False, "execute"), (True, "reject")])
 def test_only_a_success_is_remembered(audit, failed, action):
     rule = {"id": "who", "tool": "refund", "when": 'rollout.memory.user != "mia"', "action": "reject"}

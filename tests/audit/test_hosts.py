@@ -63,6 +63,20 @@ def test_a_null_stop_reason_in_a_session_is_no_cut(audit):
     assert "could not be seen in 1 turn" in outcome.err
 
 
+@pytest.mark.parametrize(
+    ("sign", "text", "ran"),
+    [
+        ({"toolCallEnded": "stopped_during_run"}, "The user doesn't want to proceed with this tool use.", True),
+        ({"toolDenialBeforeRun": True}, "Interrupted.", False),
+    ],
+)
+def test_a_call_that_the_user_interrupted_ran_only_if_it_had_begun(audit, sign, text, ran):
+    lines = [line for line in sample("claude-code.jsonl") if line["type"] in ("user", "assistant")][:3]
+    lines[2] |= sign
+    lines[2]["message"]["content"][0] |= {"is_error": True, "content": text}
+    assert fields(audit(lines), "ran") == [(ran,)]
+
+
 def test_a_result_between_the_blocks_of_a_response_does_not_split_it(audit):
     lines = [line for line in sample("claude-code.jsonl") if line["type"] in ("user", "assistant")]
     first, second, first_result, second_result = lines[7:11]

@@ -174,8 +174,8 @@ def _results(entry: Document, conversation: str) -> Iterator[Result]:
     content = entry["message"].get("content")
     for result in filter(None, map(read_result_block, content if isinstance(content, list) else ())):
         result.time, result.conversation = entry.get("timestamp"), conversation
-        if not result.failed:
+        if not result.failed or entry.get("toolCallEnded") == "stopped_during_run":
             result.ran = True
-        elif attribute(entry.get("permissionDecision"), "decision") == "reject":
+        elif entry.get("toolDenialBeforeRun") or attribute(entry.get("permissionDecision"), "decision") == "reject":
             result.ran = False
         yield result

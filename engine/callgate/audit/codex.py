@@ -11,12 +11,9 @@ from callgate.audit.forks import Lineage
 from callgate.audit.history import is_model_item, is_output_item
 from callgate.audit.judging import AuditedRollout
 from callgate.audit.lines import Documents
-from callgate.formats import result_text
 from callgate.formats.envelope import Document
 from callgate.formats.plain import json_text, text_of
 
-_FAILURE = re.compile(r"^(?:Process exited with code|Exit code:) (?!0$)-?\d+$", re.MULTILINE)
-_FAILURE_IN_JSON = re.compile(r'"metadata":\{"exit_code":-?[1-9][^{}]*\}\}$')
 _INCOMPLETE = re.compile(r"Incomplete response returned, reason: (\w+)")
 
 
@@ -92,7 +89,9 @@ class _Session:
         elif kind == "response_item":
             current.is_over = True
             if is_output_item(payload):
-                current.results.append(_result(payload, entry.get("timestamp")))
+                current.results.append(
+                    Result(payload.get("call_id"), payload.get("output"), time=entry.get("timestamp"))
+                )
         elif kind == "token_usage_record":
             if current.has_usage or current.is_over:
                 # That of a later response, which had no items.
@@ -130,10 +129,3 @@ class _Session:
         self._rollout.take(current.turn)
         for result in current.results:
             self._rollout.take(result)
-
-
-def _result(item: Document, time: object) -> Result:
-    output = item.get("output")
-    text = result_text(output)
-    failed = bool(_FAILURE.search(text[:200].partition("\nOutput:")[0]) or _FAILURE_IN_JSON.search(text[-200:]))
-    return Result(item.get("call_id"), output, failed, True if failed else None, time)

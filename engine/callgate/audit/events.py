@@ -35,9 +35,10 @@ class Result(msgspec.Struct):
 
     call_id: object
     value: object
-    failed: bool = False
+    failed: bool | None = None
+    """None if the format has no mark for a failure, so that only the value can show it."""
     ran: bool | None = None
-    """None if the host does not say, so that only the value can show it."""
+    """Likewise, None if the host does not say."""
     time: object = None
     conversation: str = MAIN
 

@@ -42,8 +42,7 @@ def read_history(
         elif role == "tool" and isinstance(content, list) and any(map(read_result_block, content)):
             yield from filter(None, map(read_result_block, content))
         elif role == "tool":
-            failed = bool(message.get("is_error") or message.get("error")) or message.get("status") == "error"
-            yield Result(message.get("tool_call_id"), content, failed)
+            yield Result(message.get("tool_call_id"), content, _marked_failed(message))
         elif role is None and is_output_item(message):
             yield Result(message.get("call_id"), message.get("output"))
         elif isinstance(blocks := content or message.get("parts"), list):
@@ -74,6 +73,13 @@ def _usual_role(message: Document) -> str:
         return "tool"
     role = text_of(message["role"]).strip().lower()
     return _OTHER_ROLES.get(role, role)
+
+
+def _marked_failed(message: Document) -> bool | None:
+    """Chat has no mark for a failure, but frameworks add their own."""
+    if message.get("error") or message.get("status") == "error":
+        return True
+    return bool(message["is_error"]) if message.get("is_error") is not None else None
 
 
 def _has_only_text(message: Document) -> bool:

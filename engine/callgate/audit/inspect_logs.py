@@ -98,7 +98,7 @@ def _latest_results(messages: list[Any]) -> list[Any]:
 
 def _result(id: str, value: object, error: Any, time: object, conversation: str) -> Result:
     if error is None:
-        return Result(id, value, ran=True, time=time, conversation=conversation)
+        return Result(id, value, failed=False, ran=True, time=time, conversation=conversation)
     return Result(id, error.message, True, error.type not in _REFUSALS, time, conversation)
 
 

@@ -18,6 +18,7 @@ from callgate.audit.findings import Finding
 from callgate.audit.log import labels_for
 from callgate.audit.refusals import is_refusal
 from callgate.formats import normalize, result_text
+from callgate.formats.failures import reports_failure
 from callgate.formats.plain import encodable
 from callgate.model import Decision, Response, Stop
 from callgate.trace.cut_calls import arrived
@@ -210,7 +211,8 @@ class AuditedRollout:
         if decision.action == "ask":
             # Nobody can be asked now, and the rest of the transcript is what followed a yes.
             self._rollout.approve(decision.id, by=_BY)
-        self._rollout.record(decision.id, _as_failure(result.value) if result.failed else result.value)
+        failed = reports_failure(result_text(result.value)) if result.failed is None else result.failed
+        self._rollout.record(decision.id, _as_failure(result.value) if failed else result.value)
 
     def _report(self, keep: int) -> None:
         """Hand over findings in their order, as far as they are settled or there are more than `keep`."""
@@ -249,8 +251,7 @@ def _masked_name(name: str, redact: frozenset[str]) -> str:
 def _ran(result: Result, decision: Decision) -> bool:
     if result.ran is not None:
         return result.ran
-    text = result.value if isinstance(result.value, str) else result_text(result.value)
-    return not is_refusal(text, result.failed, decision)
+    return not is_refusal(result_text(result.value), bool(result.failed), decision)
 
 
 def _as_failure(value: object) -> object:
