@@ -262,12 +262,15 @@ def test_no_call_runs_from_a_stream_with_a_damaged_frame_or_one_named_error(form
     assert AGENTS[format](start().url, stream=True).finish().ran == []
 
 
-def test_a_call_in_an_event_that_should_hold_none_is_never_handed_over(provider, start):
-    events = calling("ls").events("anthropic")
-    events[-3]["content"] = calling("rm a").body("anthropic")["content"]
-    provider.script = [stream_of("anthropic", framed("anthropic", events))]
-    got = httpx.post(start().url + "/v1/messages", json={"stream": True, "messages": []}).text
-    assert '"bash"' in got and "rm a" not in got
+@pytest.mark.parametrize("format", ["anthropic", "openai-responses"])
+def test_a_call_in_an_event_that_should_hold_none_is_never_handed_over(format, provider, start):
+    url, other = start().url + ROUTES[format], calling("rm a").body(format)
+    stray = {"content": other["content"]} if format == "anthropic" else {"response": other}
+    for place in range(1, len(calling("ls").events(format)) - 1):
+        events = calling("ls").events(format)
+        events[place] |= stray
+        provider.script = [stream_of(format, framed(format, events))]
+        assert "rm a" not in httpx.post(url, json={"stream": True}).text, place
 
 
 def test_a_legacy_call_beside_the_others_is_never_handed_over(provider, start):

@@ -80,7 +80,7 @@ class AnthropicRelay(Relay):
                     if not _is_call(block):
                         yield from _block_events(block, next(next_place))
             elif kind == "message_delta":
-                last |= event
+                last |= without(event, "content", "message")
             elif kind == "content_block_start" and self.has_call(event):
                 places.pop(index, None)
                 if calls and not fallbacks:
@@ -88,7 +88,7 @@ class AnthropicRelay(Relay):
             elif kind == "content_block_start":
                 places[index] = next(next_place)
                 yield event | {"index": places[index]}
-            elif index in places:
+            elif index in places and not self.has_call(event):
                 yield event | {"index": places.pop(index) if kind == "content_block_stop" else places[index]}
 
         yield from ({"type": "content_block_stop", "index": place} for place in places.values())
@@ -99,9 +99,8 @@ class AnthropicRelay(Relay):
 
 
 def _blocks(event: Document) -> list[Document]:
-    if "content_block" in event:
-        return [event["content_block"]]
-    return (event.get("message") or event).get("content") or []
+    started = [event["content_block"]] if "content_block" in event else []
+    return [*started, *((event.get("message") or event).get("content") or ())]
 
 
 def _is_call(block: Document) -> bool:

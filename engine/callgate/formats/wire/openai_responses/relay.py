@@ -22,6 +22,7 @@ from callgate.formats.relay import (
 )
 from callgate.formats.wire.openai_responses import items
 from callgate.formats.wire.openai_responses.reader import ENDINGS
+from callgate.model import Response
 
 _ADDED, _DONE = "response.output_item.added", "response.output_item.done"
 _TEXT_EVENTS = {
@@ -103,15 +104,19 @@ class ResponsesRelay(Relay):
             tell_after_results(messages, use.result.entry, _is_result, _said(text))
 
     def has_call(self, event: Document) -> bool:
-        if "item" in event:
-            return items.is_for_client(event["item"])
-        output = (event.get("response") or event).get("output")
-        if isinstance(output, list) and any(map(items.is_for_client, output)):
+        if "item" in event and items.is_for_client(event["item"]):
             return True
-        return text_of(event.get("type")).startswith(_CALL_PIECES)
+        return any(map(items.is_for_client, _output(event))) or text_of(event.get("type")).startswith(_CALL_PIECES)
 
     def is_ending(self, event: Document) -> bool:
         return event.get("type") in ENDINGS
+
+    def is_plain(self, events: list[Document], response: Response) -> bool:
+        # A call is sent whole several times, and agents differ in which copy they run.
+        copies = [item for event in events for item in _output(event)]
+        copies += [event["item"] for event in events if event.get("type") == _DONE]
+        judged = {call.raw or "" for call in response.calls}
+        return all(text_of(item.get("arguments")) in judged for item in copies if item.get("type") == "function_call")
 
     def failure(self, event: Document) -> Document | None:
         if event.get("type") == "response.failed":
@@ -180,6 +185,11 @@ class ResponsesRelay(Relay):
 
 def _said(text: str) -> Document:
     return {"type": "message", "role": "user", "content": text}
+
+
+def _output(event: Document) -> list[Document]:
+    output = (event.get("response") or event).get("output")
+    return output if isinstance(output, list) else []
 
 
 def _is_result(item: Document) -> bool:
