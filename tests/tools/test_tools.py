@@ -251,3 +251,30 @@ def test_a_part_of_a_schema_that_is_not_checked_is_reported_once(caplog):
         assert Gate(tools=[tool, *others]).decide_call("odd\x1b", {"a": 1}).action == "execute"
     [record] = caplog.records
     assert record.getMessage().endswith("of 'odd\\x1b', so it does not check them: 'properties.a.$ref'")
+
+
+def ordering(strict):
+    """One tool as it is written, or as OpenAI's strict mode needs it."""
+
+    def entry(needed, optional):
+        if not strict:
+            return {"type": "object", "properties": needed | optional, "required": list(needed)}
+        nullable = {name: {"type": [inner["type"], "null"]} for name, inner in optional.items()}
+        return {"type": "object", "properties": needed | nullable, "required": [*needed, *optional]}
+
+    count = {"type": "integer", "maximum": 9}
+    needed = {"items": {"type": "array", "items": entry({}, {"count": count})}, "note": {"type": ["string", "null"]}}
+    return [{"name": "order", "parameters": entry(needed, {"limit": count})}]
+
+
+@pytest.mark.parametrize(("count", "told"), [(None, None), (3, None), (10, "`items[0].count` must be at most 9")])
+def test_a_null_that_strict_mode_forces_counts_as_an_argument_left_out(count, told):
+    body = turn(("order", {"items": [{"count": count}], "note": None, "limit": None}))
+    [decision] = Gate(tools=ordering(False)).decide(body, request={"tools": ordering(True)}).decisions
+    assert decision.rule == (told and "schema_violation")
+    assert told is None or (told in decision.message and "limit" not in decision.message)
+
+
+def test_a_null_that_the_request_does_not_force_must_fit_the_gates_schema():
+    request = {"tools": [{"name": "pay", "parameters": {"type": "object"}}]}
+    assert not Gate(tools=paying()).decide(turn(("pay", {"amount": None})), request=request).to_execute

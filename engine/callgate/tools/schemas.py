@@ -40,7 +40,7 @@ class Schema:
 
     def accepts(self, args: Mapping[str, Any]) -> bool:
         """Whether the arguments fit, and none has swallowed another."""
-        if self._also and not self._also.accepts(args):
+        if self._also and not (self._also.accepts(args) or self._also.accepts(self._as_meant(args))):
             return False
         for value in args.values():
             if type(value) is str and "<" in value:
@@ -52,7 +52,24 @@ class Schema:
         if self.problem:
             return f"no arguments can, since the schema cannot be read ({self.problem})"
         own = summary([*self._leaks(args), *self._search.faults(args)])
-        return self._also.complaint(args) if self._also and not own else own
+        return self._also.complaint(self._as_meant(args)) if self._also and not own else own
+
+    def _as_meant(self, value: Any, path: tuple[str | None, ...] = ()) -> Any:
+        """The value less each null that stands for an argument left out.
+
+        OpenAI's strict mode requires every argument, so the model must send null for one that `also` makes optional.
+        """
+        assert self._also
+        if not isinstance(value, list | dict) or not (declared := self._also.at(path)):
+            return value
+        if isinstance(value, list):
+            return [self._as_meant(item, (*path, None)) for item in value]
+        forced = _required(self.at(path)) - _required(declared)
+        return {
+            name: self._as_meant(inner, (*path, name))
+            for name, inner in value.items()
+            if inner is not None or name not in forced
+        }
 
     def _leaks(self, args: Mapping[str, Any]) -> list[Fault]:
         absent = self.arguments.keys() - args.keys()
@@ -97,3 +114,7 @@ class Schema:
             return node
         target = self.source["$defs"][node["$ref"].rpartition("/")[2]]
         return target if isinstance(target, dict) else node
+
+
+def _required(alternatives: list[Node]) -> set[str]:
+    return {name for node in alternatives for name in node.get("required", ())}
