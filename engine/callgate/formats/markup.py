@@ -74,6 +74,7 @@ _NEXT_OBJECT = rf"\s*+[,;]{_OBJECT}|\s*+,\s*+\Z"
 _FUNCTION = rf"[\s,\[]*+{_NAME}(?=\()"
 _PREFIX = r"(?:\w{1,16}:|｜DSML｜ ?)?"
 _TOOL_CALL = r"<(?:\w{1,16}[:_])?tool_call>"
+_TOOL_CODE = r"tool_code\s++(?:print\()?default_api\."
 _NEVER = "(?!)"
 
 _MARKERS = (
@@ -131,7 +132,7 @@ _MARKERS = (
     # LM Studio, and Qwen's coder models, which borrow the tag of their tools' definitions.
     _Marker(r'\[TOOL_REQUEST\]|<tools>(?=\s*+\{\s*+"name": ?"[\w.-]++",\s*+"arguments")', _OBJECT),
     # Gemini, whose fence is part of its markup and no quotation.
-    _Marker(r"(?:```)?tool_code\s++(?:print\()?default_api\.", rf"{_NAME}(?=\()", "code"),
+    _Marker(rf"```{_TOOL_CODE}|{_TOOL_CODE}", rf"{_NAME}(?=\()", "code"),
     _Marker("call:default_api:", rf"{_NAME}(?=\{{)", "code"),
     # These only announce calls, which matters when the text ends before the first.
     _Marker(
@@ -172,6 +173,7 @@ _END_OF_REASONING = re.compile(r"</(?:seed:)?think>|\[/THINK\]|<channel\|>")
 _END_OF_HARMONY_MESSAGE = re.compile(r"<\|end\|>")
 _TEMPLATE_TOKEN = re.compile(rf"{_END_OF_TURN}|<\|start\|>assistant|<\|channel\|>\w*+|<\|message\|>")
 
+# Each alternative starts with a literal character, which lets `re` skip ahead.
 _TAG = re.compile("|".join(dict.fromkeys(marker.tag for marker in _MARKERS)))
 _PARTS_OF_TAGS = ("<", "[TOOL_", "to=functions.", "functools[", "default_api")
 """Every tag holds one of these, which are quicker to find."""
@@ -212,11 +214,11 @@ def find_attempts(text: str, *, quoted: bool = False) -> list[Attempt]:
     Returns:
         One attempt for each call. A tag that the text only mentions gives none.
     """
-    has_tag = any(map(text.__contains__, _PARTS_OF_TAGS)) and _TAG.search(text)
-    if not has_tag and '"name"' not in text:
+    may_have_tag = any(map(text.__contains__, _PARTS_OF_TAGS))
+    if not may_have_tag and '"name"' not in text:
         return []
     start = _start_of_answer(text)
-    if not has_tag and not _UNTAGGED_HEAD.match(text, start):
+    if not (may_have_tag and _TAG.search(text, start)) and not _UNTAGGED_HEAD.match(text, start):
         return []
     return _scan(text, start, _TAG if quoted else _TAG_OR_CODE)
 
