@@ -137,6 +137,14 @@ def test_a_result_that_anthropics_format_marks_as_an_error_is_no_success(verifie
     verifiers.HandDriver(provider, Gate(AFTER_STATUS)).play(script)
 
 
+@pytest.mark.parametrize("failure", ["Error executing tool status: down", "error: command timed out"])
+def test_a_failure_that_verifiers_turned_into_text_is_no_success(verifiers, provider, failure):
+    driver = verifiers.Driver(provider, Gate(AFTER_STATUS))
+    driver.agent.harness.tools["status"] = lambda: failure
+    provider.play(Turn([STATUS]), Turn([refund(5)]))
+    assert (driver.run().report["summary"]["rules"], driver.ran) == ({"order": 1}, [])
+
+
 @pytest.mark.parametrize("stored", [False, True])
 def test_sub_agents_with_one_prompt_and_the_same_ids_keep_their_own_decisions(verifiers, provider, stored, tmp_path):
     async def script(post):

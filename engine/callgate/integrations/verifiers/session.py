@@ -18,7 +18,7 @@ from verifiers.v1.dialects import Dialect
 from verifiers.v1.session import RolloutSession
 from verifiers.v1.trace import InterceptRecord
 
-from callgate.formats import read_call
+from callgate.formats import read_call, result_text
 from callgate.host import KEY, NO_APPROVER, Conversation, Keeper, Tap, Turn
 from callgate.integrations.verifiers.train import read_completion
 from callgate.model import Decision
@@ -26,6 +26,8 @@ from callgate.tools import Toolset
 
 _CallKey = tuple[str, str]
 """How verifiers names a call: by a hash of the conversation up to it, and its id."""
+_FAILURE_TEXTS = ("Error executing tool ", "error: ")
+"""How a `Toolset` and the bundled harnesses start the result of a call that failed. Nothing else marks it."""
 
 
 @dataclass(slots=True)
@@ -232,7 +234,9 @@ class GatedSession(RolloutSession):
         def record() -> None:
             for id, call in turn.calls.items():
                 if result := results.get(call.id):
-                    turn.conversation.record(id, result.model_dump()["content"], failed=call.id in failed)
+                    content = result.model_dump()["content"]
+                    has_failed = call.id in failed or result_text(content).startswith(_FAILURE_TEXTS)
+                    turn.conversation.record(id, content, failed=has_failed)
 
         await self._keeper.step(record)
         self._idle.append(turn.conversation)
