@@ -1,5 +1,6 @@
 """`callgate audit`: which calls in stored transcripts would have been refused, and which of those ran."""
 
+import gc
 import json
 import sys
 from collections import Counter
@@ -59,6 +60,7 @@ def audit(
     """
     gate = Gate(policy, tools=None if tools is None else read_tools(tools), log=log, silent=log is None)
     settings = Settings(gate, read_context(context), max_tokens, log, show)
+    gc.freeze()  # Modules and rules last as long as the command, so no collection need go over them again.
     with _progress_bar(sys.stderr.isatty() and not (as_json and sys.stdout.isatty())) as progress:
         output = sys.stdout.buffer if as_json else None
         tally = audit_files(paths, settings, cores=jobs, output=output, progress=progress)
