@@ -273,6 +273,14 @@ def test_a_call_in_an_event_that_should_hold_none_is_never_handed_over(format, p
         assert "rm a" not in httpx.post(url, json={"stream": True}).text, place
 
 
+def test_a_second_copy_of_a_call_under_another_id_is_never_handed_over(provider, start):
+    events = calling("ls").events("openai-responses")
+    events[-3]["response"] = {"output": [events[-2]["item"] | {"call_id": "other"}]}
+    provider.script = [stream_of("openai-responses", framed("openai-responses", events))]
+    got = httpx.post(start().url + "/v1/responses", json={"stream": True}).text
+    assert '"call_0"' in got and '"other"' not in got
+
+
 def test_a_legacy_call_beside_the_others_is_never_handed_over(provider, start):
     body = calling("ls").body("openai-chat")
     body["choices"][0]["message"]["function_call"] = {"name": "bash", "arguments": '{"command": "rm x"}'}

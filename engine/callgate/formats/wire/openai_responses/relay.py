@@ -1,5 +1,6 @@
 """Passing on OpenAI's Responses API, where the provider may keep the history."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import count
 from secrets import token_hex
@@ -115,8 +116,13 @@ class ResponsesRelay(Relay):
         # A call is sent whole several times, and agents differ in which copy they run.
         copies = [item for event in events for item in _output(event)]
         copies += [event["item"] for event in events if event.get("type") == _DONE]
-        judged = {call.raw or "" for call in response.calls}
-        return all(text_of(item.get("arguments")) in judged for item in copies if item.get("type") == "function_call")
+        distinct = {
+            (items.call_id(item), text_of(item.get("name")), text_of(item.get("arguments")))
+            for item in copies
+            if item.get("type") == "function_call"
+        }
+        sent = Counter(arguments for _, _, arguments in distinct)
+        return sent <= Counter(call.raw or "" for call in response.calls)
 
     def failure(self, event: Document) -> Document | None:
         if event.get("type") == "response.failed":
