@@ -15,7 +15,7 @@ from callgate.audit.file_audit import UNUSABLE, Audit
 from callgate.audit.forks import Lineage
 from callgate.audit.history import read_result_block
 from callgate.audit.judging import AuditedRollout
-from callgate.audit.lines import UNPACKERS, Documents, documents_in, read_blocks
+from callgate.audit.lines import UNPACKERS, Documents, read_blocks
 from callgate.formats import Request, read_request
 from callgate.formats.envelope import Document
 from callgate.formats.objects import attribute
@@ -74,7 +74,7 @@ def read_session(audit: Audit, documents: Documents) -> None:
     streams = [_events(audit, documents)]
     for path in subagent_files(audit.file):
         own = replace(audit, file=path)
-        streams.append(_events(own, documents_in(read_blocks(path, audit.advance), own.skip)))
+        streams.append(_events(own, own.documents(read_blocks(path, audit.advance))))
     audit.tally.files += len(streams) - 1
 
     rollout = None

@@ -1,6 +1,6 @@
 """What the readers of one file share: the settings, the totals, and the steps that wait to be taken."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from callgate.audit.findings import Finding, Tally
 from callgate.audit.forks import EarlierTurns
-from callgate.audit.lines import FOREIGN
+from callgate.audit.lines import FOREIGN, Block, Documents, documents_in
 from callgate.formats.reader import WRONG_SHAPE
 from callgate.gate import Gate
 from callgate.model import PolicyError, ResponseError
@@ -56,6 +56,12 @@ class Audit:
     """None unless the file is a session with relatives in this audit."""
 
     _waiting: list[tuple[Callable[[Any], None], object]] = field(default_factory=list)
+
+    def documents(self, blocks: Iterable[Block], is_wanted: Callable[[int, bytes], bool] | None = None) -> Documents:
+        """The objects on these lines of the file. No step waits past the end of a block, since lines may be large."""
+        for block in blocks:
+            yield from documents_in([block], self.skip, is_wanted)
+            self.catch_up()
 
     def defer(self, step: Callable[[T], None], argument: T) -> None:
         """Put off a step of a rollout, keeping the order of all steps.

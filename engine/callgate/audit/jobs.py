@@ -126,16 +126,16 @@ def jobs_for(
 
 
 def _read_lines(reader: Reader, audit: Audit) -> None:
-    reader(audit, documents_in(read_blocks(audit.file, audit.advance), audit.skip))
+    reader(audit, audit.documents(read_blocks(audit.file, audit.advance)))
 
 
 def _read_block(block: Block, audit: Audit) -> None:
-    _read_records(audit, documents_in([block], audit.skip))
+    _read_records(audit, audit.documents([block]))
 
 
 def _read_share(audit: Audit, part: int, parts: int) -> None:
     blocks = read_blocks(audit.file, audit.advance if part == 0 else None)
-    _read_records(audit, documents_in(blocks, audit.skip, Share(part, parts).has))
+    _read_records(audit, audit.documents(blocks, Share(part, parts).has))
 
 
 def _read_value(audit: Audit) -> None:
