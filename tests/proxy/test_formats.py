@@ -281,6 +281,11 @@ def test_a_second_copy_of_a_call_under_another_id_is_never_handed_over(provider,
     assert '"call_0"' in got and '"other"' not in got
 
 
+def test_an_error_that_has_only_its_name_is_passed_on_without_the_calls(provider, start):
+    provider.script = [stream_of("ollama", b"event: error\n" + calling("ls").wire("ollama"))]
+    assert httpx.post(start().url + ROUTES["ollama"], json={"stream": True}).json() == {"error": "error"}
+
+
 def test_a_legacy_call_beside_the_others_is_never_handed_over(provider, start):
     body = calling("ls").body("openai-chat")
     body["choices"][0]["message"]["function_call"] = {"name": "bash", "arguments": '{"command": "rm x"}'}

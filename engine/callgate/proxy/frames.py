@@ -78,6 +78,8 @@ def read_frame(raw: bytes) -> Frame:
         elif line and not line.startswith(_NO_DATA):
             data.append(line)
     text = b"\n".join(data).strip()
+    if is_error and not text:
+        return Frame(raw, {"error": "error"})
     try:
         event = parse(text)
     except ValueError:
