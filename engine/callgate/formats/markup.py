@@ -175,8 +175,9 @@ _TEMPLATE_TOKEN = re.compile(rf"{_END_OF_TURN}|<\|start\|>assistant|<\|channel\|
 
 # Each alternative starts with a literal character, which lets `re` skip ahead.
 _TAG = re.compile("|".join(dict.fromkeys(marker.tag for marker in _MARKERS)))
-_PARTS_OF_TAGS = ("<", "[TOOL_", "to=functions.", "functools[", "default_api")
-"""Every tag holds one of these, which are quicker to find."""
+# Every tag holds one of these parts, which are much quicker to find.
+_PARTS_OF_ANGLED_TAGS = ("_call", "<function", "<|", "｜", "invoke name=", "<TOOLCALL", "<tools>")
+_PARTS_OF_OTHER_TAGS = ("[TOOL_", "to=functions.", "functools[", "default_api")
 _TAG_OR_CODE = re.compile(rf"{_TAG.pattern}|```*+|~~~++|\n\n(?:(?: {{4}}|\t).*+\n?)++|`")
 _HEADS = [(marker, re.compile(f"(?:{marker.tag})(?:{marker.head})")) for marker in _MARKERS]
 _UNTAGGED_HEAD = re.compile(_UNTAGGED.head)
@@ -214,7 +215,8 @@ def find_attempts(text: str, *, quoted: bool = False) -> list[Attempt]:
     Returns:
         One attempt for each call. A tag that the text only mentions gives none.
     """
-    may_have_tag = any(map(text.__contains__, _PARTS_OF_TAGS))
+    parts = _PARTS_OF_ANGLED_TAGS + _PARTS_OF_OTHER_TAGS if "<" in text else _PARTS_OF_OTHER_TAGS
+    may_have_tag = any(map(text.__contains__, parts))
     if not may_have_tag and '"name"' not in text:
         return []
     start = _start_of_answer(text)
