@@ -54,7 +54,10 @@ def is_stricter(one: Judgment, other: Judgment) -> bool:
 def trial_scope(scope: Scope) -> Scope | None:
     """The same call as shadow files see it, if the policy has any."""
     plan = scope.plan.trial
-    return Scope(scope.call, plan, scope.situation, scope.schema_error, scope.rejected, scope.refused) if plan else None
+    if plan is None:
+        return None
+    call, situation = scope.call, scope.situation
+    return Scope(call, plan, situation, scope.schema_error, scope.rejected, scope.refused, scope.shell_left_in)
 
 
 def _matches(stage: Stage, found: Sequence[tuple[int, cel.CelError | None]]) -> list[Match]:

@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 
 from callgate import cel
 from callgate.inspectors import INSPECTORS, LEFT_IN, InspectError
+from callgate.inspectors.workspace import Workspace
 from callgate.model import Call, Response
 from callgate.policy.plan import Plan
 from callgate.policy.rules import Counter, Memory
@@ -16,6 +17,9 @@ from callgate.policy.variables import Variables
 
 NO_RESPONSE = Response("", None, "end", None, [])
 """What a call that came with no response is judged in."""
+
+NEW_SHELL = ""
+"""Among the places where a shell may be, stands for the one where a new shell starts."""
 
 Counted = Literal["calls", "succeeded", "tags"]
 
@@ -42,10 +46,6 @@ class Situation(Protocol):
     def counts(self) -> object:
         """Has the whole numbers of `rollout`, such as `turn`."""
 
-    @property
-    def shell_left_in(self) -> tuple[str, ...]:
-        """Where the earlier command lines ended, if they moved."""
-
     def syntaxes(self) -> Syntaxes: ...
     def follows_refusal(self, call: Call) -> bool: ...
     def repeats(self, call: Call) -> int: ...
@@ -63,6 +63,8 @@ class Scope(msgspec.Struct):
     schema_error: str = ""
     rejected: bool = False
     refused: bool = False
+    shell_left_in: tuple[str, ...] = (NEW_SHELL,)
+    """Where the call's command line may start."""
     _repeats: int | None = None
     _inspected: dict[str, list[Any] | Exception] | None = None
 
@@ -122,16 +124,20 @@ class Scope(msgspec.Struct):
         return self._inspect("sql")
 
     def leaves_shell_in(self) -> tuple[str, ...]:
-        """Where this call's command line ends, if it moves and a rule has read it."""
-        commands = self._inspected and self._inspected.get("shell")
-        return tuple(commands[-1].leaves_in) if commands and isinstance(commands, list) else ()
+        """Where this call's command line ends, if it moves. A later call needs that, even if no rule reads this one."""
+        try:
+            return tuple(sorted({place for command in self.commands for place in command.leaves_in}))
+        except Exception:
+            return ()
 
     def _inspect(self, kind: str) -> list[Any]:
         if self._inspected is None:
             self._inspected = {}
         if kind not in self._inspected:
-            vars = {**self.plan.view.vars, **self.situation.vars, LEFT_IN: self.situation.shell_left_in}
+            vars = {**self.plan.view.vars, **self.situation.vars}
             try:
+                if kind == "shell" and self.shell_left_in != (NEW_SHELL,):
+                    vars[LEFT_IN] = [place or Workspace(vars).start for place in self.shell_left_in]
                 values = self.plan.inspected_values(kind, self.call.args or {}, self.variables())
                 self._inspected[kind] = [fact for value in values for fact in INSPECTORS[kind].read(value, vars)]
             except Exception as error:

@@ -6,8 +6,9 @@ from callgate.formats import load_response
 from callgate.model import Decision, Withdrawal
 from callgate.policy.messages import denied_message, unanswered_message, withdrawn_message
 from callgate.policy.scope import NO_RESPONSE
-from callgate.rollout import sums
+from callgate.rollout import shells, sums
 from callgate.rollout.calls import (
+    as_counted,
     charge_of,
     context_of,
     count,
@@ -60,43 +61,58 @@ def take_answers(step: Step) -> None:
 
 
 def confirm(step: Step, before: OpenCall, approved: OpenCall, given: Answer | None = None) -> OpenCall:
-    """Let an approval stand, unless the call is now rejected or stopped.
-
-    It is judged again if the policy has changed, or if it waited so long that a window no longer held its amount.
-    """
-    state, call = step.state, before.call
-    is_late = before.charge and any(sums.has_left(addition, step.time) for addition in before.charge.additions)
-    if (before.policy == step.setting.digest and not is_late) or call is None:
+    """Let an approval stand, unless what it was judged by has changed, and the call is now rejected or stopped."""
+    state, call, conversation = step.state, before.call, before.source.conversation
+    if call is None or not _is_stale(step, before):
         return before if approved is before else settle(step, before, approved, given=given)
 
     turn = state.turn_of(before)
     response = load_response(turn.response) if turn and turn.response else state.facts(before) or NO_RESPONSE
     is_known = before.asked and before.asked.context is not None
     context = context_of(before) if is_known else step.context
-    as_asked = Step(step.setting, state, step.shared, context, step.time, None, step.events, response)
+    as_asked = Step(step.setting, state, step.shared, step.holders, context, step.time, None, step.events, response)
     plan = plans_for(step.setting, state, before.source.tools).get(call.name, call.namespace)
+    before = as_counted(step, before)
     count(step, before, -1)
-    judgment = judged(as_asked, call, plan)
+    judgment = judged(as_asked, call, plan, conversation)
     count(step, before, 1)
 
-    approved = replace(
-        approved, policy=step.setting.digest, charge=_joined(before.charge, charge_of(step, plan, judgment))
-    )
+    charge = charge_of(step, plan, judgment, conversation)
+    approved = replace(approved, policy=step.setting.digest, charge=_joined(before.charge, charge))
     if judgment.effect.action in ("execute", "ask"):
-        if approved.effect != before.effect:
-            return settle(step, before, approved, given=given)
-        return exchange(step, before, approved)
+        move = charge.move if _shell_has_moved(state, before) else None
+        is_answer = approved.effect != before.effect
+        approved = settle(step, before, approved, given=given) if is_answer else exchange(step, before, approved)
+        if move:
+            shells.allow_for(state, move)
+        return approved
     refused = settle(step, before, replace(approved, effect=judgment.effect), given=given)
     if judgment.effect.action == "stop":
         end_rollout(step, judgment.stop_entry or str(judgment.effect.rule))
     return refused
 
 
+def _is_stale(step: Step, asked: OpenCall) -> bool:
+    """Whether the policy has changed since the ask, a sum no longer holds its amount, or its shell has moved."""
+    additions = asked.charge.additions if asked.charge else ()
+    return (
+        asked.policy != step.setting.digest
+        or any(sums.has_left(addition, step.time) for addition in additions)
+        or as_counted(step, asked) is not asked
+        or _shell_has_moved(step.state, asked)
+    )
+
+
+def _shell_has_moved(state: State, asked: OpenCall) -> bool:
+    move = asked.charge.move if asked.charge else None
+    return asked.effect.action == "ask" and move is not None and shells.has_moved(state, move)
+
+
 def _joined(earlier: Charge | None, charge: Charge) -> Charge:
-    """A sum that the new policy does not keep still holds what the call added to it."""
+    """A sum that the new policy does not keep still holds what the call added, and its move has been noted."""
     names = {addition.name for addition in charge.additions}
     others = [addition for addition in (earlier.additions if earlier else ()) if addition.name not in names]
-    return replace(charge, additions=(*charge.additions, *others))
+    return replace(charge, additions=(*charge.additions, *others), move=(earlier and earlier.move) or charge.move)
 
 
 def lapse(step: Step, ask: OpenCall) -> None:

@@ -14,24 +14,26 @@ from callgate.policy.merge import STOPPED
 from callgate.policy.messages import stopped_message
 from callgate.policy.plan import Plan
 from callgate.policy.scope import Scope
-from callgate.rollout import contexts, sums
+from callgate.rollout import contexts, shells, sums
 from callgate.rollout.bounded import keep_latest
 from callgate.rollout.counts import add, has_room
-from callgate.rollout.state import MAX_OPEN, Answer, Asked, Charge, Move, OpenCall, Provenance, State
+from callgate.rollout.state import MAX_OPEN, Answer, Asked, Charge, Move, OpenCall, Provenance
 from callgate.rollout.step import Answered, Step
 
 
-def judged(step: Step, call: Call, plan: Plan) -> Judgment:
+def judged(step: Step, call: Call, plan: Plan, conversation: str) -> Judgment:
     scope = Scope(call, plan, step)
+    if has_shell := "shell" in plan.inspectors:
+        scope.shell_left_in = shells.places(step.state, shells.shell_of(conversation, plan.name))
     judgment = judge(scope)
     if step.state.usage and any(usage.forgotten for usage in step.state.usage.values()):
         # One unreadable result must not wipe out what a rule knew to be bad.
-        as_last_known = Scope(call, plan, replace(step, with_forgotten=True))
+        as_last_known = Scope(call, plan, replace(step, with_forgotten=True), shell_left_in=scope.shell_left_in)
         if is_stricter(second := judge(as_last_known), judgment):
             scope, judgment = as_last_known, second
     if step.observer:
         step.observer(scope, judgment)
-    if plan.inspectors and (ends := scope.leaves_shell_in()):
+    if has_shell and judgment.effect.action in ("execute", "ask") and (ends := scope.leaves_shell_in()):
         return replace(judgment, shell_ends_in=ends)
     return judgment
 
@@ -43,8 +45,8 @@ def open_call(
     effect, call_id = judgment.effect, call.id
     charge = copy = asked = None
     if effect.action in ("execute", "ask"):
-        if plan.tags or plan.trial or judgment.amounts or judgment.shell_ends_in:
-            charge = charge_of(step, plan, judgment)
+        if plan.tags or plan.trial or judgment.amounts or judgment.shell_ends_in or effect.action == "ask":
+            charge = charge_of(step, plan, judgment, source.conversation)
         if effect.action == "ask":
             call_id = _id_for_ask(step, id, call)
             redact = tuple(sorted(step.setting.policy.version.redact))
@@ -69,6 +71,8 @@ def open_call(
     )
     step.state.add(opened)
     count(step, opened, 1)
+    if charge and charge.move:
+        (shells.allow_for if asked else shells.make)(step.state, charge.move)
     if step.setting.policy.reads_repeats and not opened.refused:
         with_its_turn = source.position is not None and not source.former_ids
         step.state.repeats.note_allowed(call, fingerprint, with_its_turn)
@@ -87,10 +91,13 @@ def copy_of(call: Call, id: str) -> Call:
     return replace_fields(call, id=id, args=plain(call.args))
 
 
-def charge_of(step: Step, plan: Plan, judgment: Judgment) -> Charge:
+def charge_of(step: Step, plan: Plan, judgment: Judgment, conversation: str) -> Charge:
     amounts = [amount for amount in judgment.amounts if not amount.error]
     additions = tuple(sums.addition(one.counter, one.key, one.number, step.time or 0) for one in amounts)
-    move = Move(step.state.shell_left_in, judgment.shell_ends_in) if judgment.shell_ends_in else None
+    move = None
+    if "shell" in plan.inspectors:
+        shell = shells.shell_of(conversation, plan.name)
+        move = Move(shells.places(step.state, shell), judgment.shell_ends_in, shell)
     return Charge(plan.tags, plan.trial.tags if plan.trial else (), additions, move)
 
 
@@ -129,27 +136,21 @@ def reserve(step: Step, call: OpenCall, change: int) -> None:
     counts = step.state.counts
     if has_room(counts.calls, call.name, step.setting.policy.tool_names):
         add(counts.calls, call.name, change)
-    if charge := call.charge:
+    if charge := call.charge and (call if change > 0 else as_counted(step, call)).charge:
         for tag in charge.tags:
             add(counts.tags, tag, change)
         for tag in charge.trial_tags:
             add(counts.trial_tags, tag, change)
         for addition in charge.additions:
             (sums.add if change > 0 else sums.subtract)(step.sums_of(addition.shared), addition)
-        if charge.move:
-            _move_shell(step.state, charge.move, call, change)
+            if addition.shared and step.holders:
+                step.holders.note(call.id, call.effect.action, change)
 
 
-def _move_shell(state: State, move: Move, call: OpenCall, change: int) -> None:
-    places = set(state.shell_left_in)
-    if change < 0:
-        # A later line may have ended in the same place, so none is taken away.
-        places.update(move.start)
-    elif call.effect.action == "ask":
-        places.update(move.end)
-    else:
-        places = set(move.end)
-    state.shell_left_in = tuple(sorted(places))
+def as_counted(step: Step, call: OpenCall) -> OpenCall:
+    """A call that runs or may, less any amounts that the gate's shared sums do not hold for it."""
+    is_held = step.holders is None or step.holders.has(call.id, call.effect.action)
+    return call if is_held else call.without_shared_amounts()
 
 
 def discard(step: Step, call: OpenCall) -> None:
@@ -162,6 +163,8 @@ def exchange(step: Step, before: OpenCall, after: OpenCall) -> OpenCall:
     """Count and keep a call under another action. A refusal needs no arguments."""
     if after.refused:
         after = replace(after, charge=None, call=None, asked=after.asked and Asked(None), stage="decided")
+    if before.charge and before.charge.move:
+        shells.change(step.state, before.charge.move, before.effect.action, after.effect.action)
     discard(step, before)
     step.state.add(after)
     count(step, after, 1)

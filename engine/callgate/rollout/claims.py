@@ -12,6 +12,7 @@ from callgate.model import Call, Decision
 from callgate.rollout import contexts
 from callgate.rollout.answers import answer, confirm, find_ask, take_answers, withdraw
 from callgate.rollout.calls import (
+    as_counted,
     context_of,
     copy_of,
     decision_of,
@@ -147,4 +148,5 @@ def release(step: Step, id: str) -> None:
 def spend(step: Step, id: str) -> None:
     """Count an open call as claimed, with no event. An ask was approved wherever it ran."""
     if (call := step.state.get(id)) and call.unspent:
+        call = as_counted(step, call)
         exchange(step, call, replace(with_action(call, "execute", None, call.effect.by), stage="claimed"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from callgate.rollout.bounded import keep_latest
 from callgate.rollout.step import Setting
 from callgate.rollout.stored import StoredState, space_of
-from callgate.rollout.sums import Sum
+from callgate.rollout.sums import Holders, Sum
 from callgate.store import Store
 from callgate.trace import Tracer
 
@@ -19,6 +19,7 @@ class Shared:
     """The shared sums of a gate that has no store. One lock then serves all its rollouts."""
 
     sums: dict[str, Sum] = field(default_factory=dict)
+    holders: Holders = field(default_factory=Holders)
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 

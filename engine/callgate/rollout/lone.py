@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from callgate.model import Call, Decision
-from callgate.rollout import contexts, toolsets
+from callgate.rollout import contexts, shells, toolsets
 from callgate.rollout.answers import confirm, lapse, take_answers
 from callgate.rollout.calls import (
     decision_of,
@@ -49,7 +49,7 @@ def decide_alone(step: Step, id: str, call: Call, source: Provenance) -> tuple[O
 
     plans = toolsets.plans_for(step.setting, state, source.tools) if state.toolsets else step.setting.plans
     plan = plans.get(call.name, call.namespace)
-    judgment = judged(step, call, plan)
+    judgment = judged(step, call, plan, source.conversation)
     # A rule may have changed its mind since it refused the call, so that refusal is checked, and not just repeated.
     if earlier and earlier.effect == judgment.effect and not state.stop_reason:
         return earlier, decision_of(earlier, call)
@@ -112,3 +112,5 @@ def _abandon_oldest_ask(step: Step) -> None:
         lapse(step, asks[0])
         # A host with its own approval flow may have run the call without telling us, so it goes on counting.
         reserve(step, asks[0], 1)
+        if asks[0].charge and asks[0].charge.move:
+            shells.allow_for(step.state, asks[0].charge.move)

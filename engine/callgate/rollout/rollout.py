@@ -280,8 +280,9 @@ class Rollout:
     def approve(self, call_id: str, by: str | None = None, reason: str | None = None) -> Decision:
         """Let a pending call execute.
 
-        If the policy has changed since the ask, a reject or a stop wins. If you changed the call's arguments in place,
-        the edited call is judged, and gets a decision of its own.
+        The call is judged again if the policy has changed since the ask, if a counter no longer holds its amount, or if
+        its shell has moved. A reject or a stop then wins. If you changed the call's arguments in place, the edited call
+        is judged, and gets a decision of its own.
 
         Args:
             call_id: The decision's id, or the call's.
@@ -460,11 +461,12 @@ class Rollout:
         started = time.perf_counter() if listening else 0
         now = self.clock() if self._needs_time else None
         if self._stored is None:
-            step = Step(home.setting, self._state, home.shared.sums, self._context, now, self.observer, [])
+            sums, holders = home.shared.sums, home.shared.holders
+            step = Step(home.setting, self._state, sums, holders, self._context, now, self.observer, [])
             result = work(step, *inputs)
         else:
             with self._transaction(self._stored) as (state, shared):
-                step = Step(home.setting, state, shared, self._context, now, self.observer, [])
+                step = Step(home.setting, state, shared, None, self._context, now, self.observer, [])
                 result = work(step, *inputs)
 
         self._held.follow(step)

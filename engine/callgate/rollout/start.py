@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from callgate.ids import new_id
 from callgate.model import PolicyError, RolloutInfo
 from callgate.rollout import snapshot, toolsets
 from callgate.rollout.home import Home
-from callgate.rollout.state import VERSION, State
+from callgate.rollout.state import UNKNOWN, VERSION, State
 from callgate.tools import Tools, Toolset
 
 
@@ -68,5 +70,13 @@ class Start:
                 "Give it an id of its own."
             )
         if stored is None or (self._is_restored and first.step > stored.run.step):
-            return snapshot.read(snapshot.dump(self._first))
+            return _for_store(snapshot.read(snapshot.dump(self._first)))
         return None
+
+
+def _for_store(state: State) -> State:
+    """A store's shared sums hold nothing for a snapshot's calls. Its asks are judged and counted when approved."""
+    for call in (*state.asks.values(), *state.executes.values()):
+        if (uncounted := call.without_shared_amounts()) is not call:
+            state.update(replace(uncounted, policy=UNKNOWN) if call.asked else uncounted)
+    return state

@@ -4,6 +4,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from callgate.model import Call, Response, RolloutInfo, Syntax
 from callgate.policy.judgment import Effect
@@ -26,7 +27,7 @@ MAIN = ""
 """The conversation of a caller who names none."""
 
 UNKNOWN = "version 1"
-"""Stands for the policy and the circumstances of a decision that was made before they were kept."""
+"""Stands for a decision's policy or circumstances where they were not kept. Such an ask is judged again."""
 
 Definition = dict[str, Any]
 
@@ -42,6 +43,8 @@ class Move(Struct, frozen=True):
 
     start: tuple[str, ...]
     end: tuple[str, ...]
+    """Empty if the line does not move."""
+    shell: str = ""
 
 
 class Charge(Struct, frozen=True, omit_defaults=True):
@@ -113,6 +116,13 @@ class OpenCall(Struct, frozen=True, omit_defaults=True, gc=False):
         """It may still run."""
         return self.stage == "decided" and not self.refused
 
+    def without_shared_amounts(self) -> "OpenCall":
+        """This very call, if it adds to no shared sum."""
+        if not self.charge or not any(addition.shared for addition in self.charge.additions):
+            return self
+        own = tuple(addition for addition in self.charge.additions if not addition.shared)
+        return replace(self, charge=replace(self.charge, additions=own))
+
     def without_arguments(self) -> Call:
         return Call(self.call_id, self.name, None, None, self.syntax, namespace=self.namespace)
 
@@ -145,7 +155,7 @@ class State(Struct, omit_defaults=True):
     tools: str | None = None
     """The digest of the rollout's own tools."""
     shell_left_in: tuple[str, ...] = ()
-    """Where the command lines that were let through have ended, for a tool that keeps its shell."""
+    """Where the latest command line that moved may have ended."""
     counts: Counts = field(default_factory=Counts)
     repeats: Repeats = field(default_factory=Repeats)
     usage: dict[str, Usage] = {}
@@ -165,6 +175,8 @@ class State(Struct, omit_defaults=True):
     announced: dict[str, Definition] = {}
     sums: dict[str, Sum] = {}
     memory: dict[str, Remembered] = {}
+    shells: dict[str, tuple[str, ...]] = {}
+    """As `shell_left_in`, for each tool in each conversation."""
 
     def get(self, decision_id: str) -> OpenCall | None:
         return self.executes.get(decision_id) or self.asks.get(decision_id) or self.refusals.get(decision_id)

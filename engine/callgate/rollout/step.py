@@ -74,6 +74,8 @@ class Step(Struct):
     setting: Setting
     state: State
     shared: sums.Sums
+    holders: sums.Holders | None
+    """None with a store, which changes a rollout and the shared sums together."""
     context: Mapping[str, Any]
     time: float | None
     """None if nothing needs it."""
@@ -102,10 +104,6 @@ class Step(Struct):
     @property
     def counts(self) -> Counts:
         return self.state.counts
-
-    @property
-    def shell_left_in(self) -> tuple[str, ...]:
-        return self.state.shell_left_in
 
     def syntaxes(self) -> Syntaxes:
         """Once for each response, so that a rule about a call's siblings stays linear in their number."""

@@ -1,8 +1,7 @@
 """The sums behind a policy's counters: exact, by key, and over a window that slides."""
 
 import math
-from bisect import insort
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import MutableMapping
 from decimal import Decimal
 from fractions import Fraction
@@ -13,10 +12,13 @@ from msgspec.structs import replace
 
 from callgate import cel
 from callgate.ids import text_digest
+from callgate.model import Action
 from callgate.policy.rules import Counter
+from callgate.rollout.bounded import keep_latest
 
 MAX_KEYS = 10_000
 MAX_SHARED_KEYS = 100_000
+_MAX_HOLDERS = 65_536
 _MAX_ENTRIES = 256
 _SLOTS = 100
 """Past that many entries, amounts are joined. One may then expire late, by up to a hundredth of its window."""
@@ -31,7 +33,7 @@ class Entry(Struct, frozen=True, array_like=True):
 
 
 class Sum(Struct, frozen=True, omit_defaults=True):
-    """Without a window, one entry."""
+    """Its entries are in order of time. What was added with no window has the time 0."""
 
     entries: tuple[Entry, ...]
     window: float | None = None
@@ -48,6 +50,26 @@ class Addition(Struct, frozen=True, omit_defaults=True):
 
 Sums = MutableMapping[str, Sum]
 _EMPTY = Sum(())
+
+
+class Holders:
+    """The latest decisions whose amounts are in the shared sums of a gate that has no store.
+
+    A snapshot may come from another process, or be restored twice. Its calls must not give back what others added.
+    """
+
+    def __init__(self) -> None:
+        # Apart, so that a flood of executes pushes out no ask that waits.
+        self._ids: dict[Action, OrderedDict[str, None]] = {"ask": OrderedDict(), "execute": OrderedDict()}
+
+    def has(self, id: str, action: Action) -> bool:
+        return id in self._ids[action]
+
+    def note(self, id: str, action: Action, change: int) -> None:
+        if change > 0:
+            keep_latest(self._ids[action], id, None, _MAX_HOLDERS)
+        else:
+            self._ids[action].pop(id, None)
 
 
 def sum_name(counter: Counter, key: str | None) -> str:
@@ -87,33 +109,38 @@ def make_room(sums: Sums, name: str, limit: int, now: float) -> None:
 
 
 def add(sums: Sums, added: Addition) -> None:
-    found = sums.get(added.name, _EMPTY)
-    entries = sorted([*_live(found, added.window, added.entry.time), added.entry], key=lambda entry: entry.time)
-    if len(entries) > (_MAX_ENTRIES if added.window else 1):
-        entries = _joined(entries, added.window)
-    sums[added.name] = Sum(tuple(entries), added.window)
+    """Another version of the policy may keep this sum with a window, or without one. Its entries stay."""
+    window, now = added.window, added.entry.time
+    entries = [*sums.get(added.name, _EMPTY).entries, added.entry]
+    if window:
+        # A slot goes whole, so that `subtract` never finds a live one that has lost the entry it looks for.
+        width = _width(window)
+        kept_after = math.floor((now - window) / width) * width
+        entries = [entry for entry in entries if entry.time > kept_after or not entry.time]
+        if len(entries) > _MAX_ENTRIES:
+            entries = _joined([Entry(entry.amount, _slot(entry.time, width)) for entry in entries])
+    elif len(entries) > 1:
+        entries = _joined(entries)
+    sums[added.name] = Sum(tuple(sorted(entries, key=lambda entry: entry.time)), window)
 
 
 def subtract(sums: Sums, added: Addition) -> None:
-    found = sums.get(added.name, _EMPTY)
-    if (time := _time_kept(added.entry, found)) is None:
-        return
-    # The calls of one turn all have the same time.
-    left = _sum([entry for entry in found.entries if entry.time == time]) - _number(added.entry.amount)
-    entries = [entry for entry in found.entries if entry.time != time]
-    if left > 0:
-        insort(entries, Entry(_exact(left), time), key=lambda entry: entry.time)
+    """Take an amount from the entries of its time, or from the slot that they were joined in, and from no others."""
+    found, time = sums.get(added.name, _EMPTY), added.entry.time
+    times = time, _slot(time, _width(added.window)) if added.window else time
+    owed, entries = _number(added.entry.amount), []
+    for entry in found.entries:
+        if entry.time not in times:
+            entries.append(entry)
+            continue
+        amount = _number(entry.amount)
+        if amount > owed:
+            entries.append(Entry(_exact(amount - owed), entry.time))
+        owed = max(owed - amount, 0)
     if entries:
         sums[added.name] = Sum(tuple(entries), found.window)
     else:
-        del sums[added.name]
-
-
-def _time_kept(entry: Entry, found: Sum) -> float | None:
-    """An entry that was joined to others is in the first that is no older. One that has left the window is in none."""
-    if found.window and found.entries and entry.time <= found.entries[-1].time - found.window:
-        return None
-    return next((other.time for other in found.entries if other.time >= entry.time), None)
+        sums.pop(added.name, None)
 
 
 def _live(found: Sum, window: float | None, now: float) -> list[Entry]:
@@ -124,14 +151,22 @@ def _has_passed(found: Sum, now: float) -> bool:
     return not found.entries or (found.window is not None and found.entries[-1].time <= now - found.window)
 
 
-def _joined(entries: list[Entry], window: float | None) -> list[Entry]:
-    """Fewer entries. Times are rounded up, so an amount may leave its window a little late, and never early."""
-    # A power of two, so that rounding a time again leaves it as it is.
-    width = window and 2.0 ** math.floor(math.log2(window / _SLOTS))
-    slots: dict[float, list[Entry]] = defaultdict(list)
+def _width(window: float) -> float:
+    """That of a slot. It is a power of two, so that rounding a time again leaves it as it is."""
+    return float(2 ** math.floor(math.log2(window / _SLOTS)))
+
+
+def _slot(time: float, width: float) -> float:
+    """The time rounded up, so that an amount may leave its window a little late, and never early."""
+    return math.ceil(time / width) * width
+
+
+def _joined(entries: list[Entry]) -> list[Entry]:
+    """One entry for each time."""
+    by_time: dict[float, list[Entry]] = defaultdict(list)
     for entry in entries:
-        slots[float(math.ceil(entry.time / width) * width) if width else 0].append(entry)
-    return [Entry(_exact(_sum(slot)), time) for time, slot in slots.items()]
+        by_time[entry.time].append(entry)
+    return [Entry(_exact(_sum(same)), time) for time, same in by_time.items()]
 
 
 def _sum(entries: list[Entry]) -> int | Fraction:

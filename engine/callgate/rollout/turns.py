@@ -56,7 +56,7 @@ def decide_turn(
         if call.id in state.ids:
             _free_id(state, call.id, conversation)
         plan = plans.get(call.name, call.namespace)
-        judgment = judged(step, call, plan)
+        judgment = judged(step, call, plan, conversation)
         source = Provenance(conversation, position, call.id, context=kept, tools=tools, shared_id=call.shared_id)
         opened.append(open_call(step, new_id(), call, fingerprint(call), plan, judgment, source))
         if judgment.effect.action != "execute":
