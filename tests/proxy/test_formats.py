@@ -286,6 +286,12 @@ def test_an_error_that_has_only_its_name_is_passed_on_without_the_calls(provider
     assert httpx.post(start().url + ROUTES["ollama"], json={"stream": True}).json() == {"error": "error"}
 
 
+@pytest.mark.parametrize("kind", ["error", "response.in_progress"])
+def test_a_body_that_poses_as_an_event_hands_over_no_call(kind, provider, start):
+    provider.script = [body_of(calling("rm a").body("openai-responses") | {"type": kind})]
+    assert "rm a" not in httpx.post(start(rules(NO_RM)).url + "/v1/responses", json={}).text
+
+
 def test_a_legacy_call_beside_the_others_is_never_handed_over(provider, start):
     body = calling("ls").body("openai-chat")
     body["choices"][0]["message"]["function_call"] = {"name": "bash", "arguments": '{"command": "rm x"}'}

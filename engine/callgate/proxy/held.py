@@ -110,7 +110,7 @@ class Held:
 
     def unchanged(self, hides_usage: bool) -> bytes:
         """The rest of the response as the provider sent it, but for frames that the gate could not read."""
-        if self.has_call and self.response and not self._relay.is_intact(self.response):
+        if self.has_call and self.response and not self.is_plain():
             raise Unjudgeable("It holds a call that cannot be read.")
         if not self._splitter:
             return bytes(self._body)

@@ -102,6 +102,8 @@ class ChatRelay(Relay):
                     key = (entry.get("id") or key) if entry.get("index") is None else entry["index"]
                     pieces.setdefault(key, []).append(text_of(_name_and_arguments(entry)[1]))
         joined = ["".join(texts) for texts in pieces.values()]
+        if not response.calls:
+            return not any(joined)
         return not joined or joined == [call.raw or "" for call in response.calls]
 
     def stand_in(self, token: str, arguments: Document) -> Document:

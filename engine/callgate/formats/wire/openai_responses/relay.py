@@ -116,6 +116,9 @@ class ResponsesRelay(Relay):
         # A call is sent whole several times, and agents differ in which copy they run.
         copies = [item for event in events for item in _output(event)]
         copies += [event["item"] for event in events if event.get("type") == _DONE]
+        if not response.calls:
+            served = items.served(copies)
+            return all(item.get("call_id") in served for item in copies if items.is_for_client(item))
         distinct = {
             (items.call_id(item), text_of(item.get("name")), text_of(item.get("arguments")))
             for item in copies
