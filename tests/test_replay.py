@@ -422,3 +422,13 @@ def test_an_approval_that_was_overruled_is_replayed_as_an_approval(tmp_path):
     assert rollout.approve(ask.id).action == "reject"
     assert rollout.decide_call("ship", {}).action == "reject"
     assert [outcome.action for outcome in Replay(tmp_path, asking)] == ["ask", "execute"]
+
+
+@pytest.mark.parametrize(
+    ("result", "flipped"), [("status: running, N%", []), ("status: running", []), ("3 failed in N.5s", [4, 5])]
+)
+def test_a_log_from_a_policy_with_no_loop_rule_tells_waiting_from_a_loop(result, flipped, tmp_path):
+    rollout = Gate(log=tmp_path).rollout()
+    for number in range(5):
+        rollout.decide(turn("get_job")).reply({"c0": result.replace("N", str(number))})
+    assert [flip[0] for flip in flips(tmp_path, "loops")] == flipped

@@ -84,6 +84,7 @@ def test_progress_is_no_loop(result):
     [
         "running",
         "Job 7 is in progress.",
+        "Задача 7: running. " + "Подождите ещё немного. " * 9,
         {"state": "QUEUED", "error": None},
         {"done": False},
         {"status": "validating"},

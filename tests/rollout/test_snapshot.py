@@ -92,3 +92,22 @@ def test_a_stored_rollout_opens_with_its_ask_its_claims_its_memory_and_its_sums(
 def test_a_damaged_snapshot_of_version_2_is_refused(change):
     with pytest.raises(PolicyError, match="damaged"):
         Gate().rollout(state=json.loads((STORED / "snapshot-v2.json").read_text()) | change)
+
+
+def test_a_snapshot_opens_with_its_shells_its_forgotten_values_and_the_gates_schema(tmp_path):
+    state = json.loads((STORED / "snapshot-v2-shell.json").read_text())
+    gate = Gate(STORED / "policy-shell.yaml", store=tmp_path / "store.db")
+    rollout = gate.rollout(state=state)
+
+    def rule_for(name, **args):
+        return rollout.decide_call(name, args).rule
+
+    assert rule_for("refund", order="A") == "closed"
+    assert "It uses [masked]." in [ask.message for ask in gate.pending()]
+    assert rollout.claim("c0", "refund", {"order": "B", "amount": 500}).rule == "schema_violation"
+
+    # The shell is in `web`, and a line that leaves the workspace waits.
+    assert rule_for("bash", command="rm -rf other") == "shell_recursive_delete"
+    rollout.deny("c1")
+    assert rule_for("bash", command="rm -rf other") is None
+    assert [rule_for("bash", command=line) for line in ("cd ..", "rm -rf other")] == [None, None]

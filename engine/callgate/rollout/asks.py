@@ -15,7 +15,10 @@ from callgate.store import Store
 
 @dataclass(slots=True, kw_only=True)
 class Ask(Decision):
-    """A decision that waits for an answer, and where it waits. Its arguments are not masked."""
+    """A decision that waits for an answer, and where it waits.
+
+    Its arguments are not masked. A secret that its message quotes from the vars or the memory is.
+    """
 
     gate: str
     """The gate's name."""
@@ -69,6 +72,7 @@ def _waiting(store: Store, only: str | None = None) -> list[tuple[str, Ask]]:
 def _ask(state: State, call: OpenCall) -> Ask:
     assert call.asked
     decision = decision_of(call)
+    decision.message = call.asked.masked_message or decision.message
     return Ask(
         **{one.name: getattr(decision, one.name) for one in fields(Decision)},
         gate=state.gate,

@@ -49,8 +49,7 @@ def open_call(
             charge = charge_of(step, plan, judgment, source.conversation)
         if effect.action == "ask":
             call_id = _id_for_ask(step, id, call)
-            redact = tuple(sorted(step.setting.policy.version.redact))
-            asked = Asked(contexts.keep_whole(step.setting.policy, step.context), step.time or 0, redact)
+            asked = _asked(step, judgment)
         is_edit_in_turn = source.former_ids and source.position is not None
         if asked or plan.reads_result or is_edit_in_turn:
             copy = copy_of(call, call_id)
@@ -77,6 +76,20 @@ def open_call(
         with_its_turn = source.position is not None and not source.former_ids
         step.state.repeats.note_allowed(call, fingerprint, with_its_turn)
     return opened
+
+
+def _asked(step: Step, judgment: Judgment) -> Asked:
+    policy, message = step.setting.policy, judgment.effect.message
+    asked = Asked(contexts.keep_whole(policy, step.context), step.time or 0, tuple(sorted(policy.version.redact)))
+    quoted = {path[0] for match in judgment.matches if match.rule.message for path in match.rule.message.reads}
+    if not message or quoted.isdisjoint(("vars", "rollout")):
+        return asked
+
+    from callgate.trace.display import mask_message
+
+    sources = [policy.version.vars, step.vars, step.named_memory() if policy.quotes_memory else None]
+    masked = mask_message(message, sources, policy.version.redact)
+    return asked if masked == message else replace(asked, masked_message=masked)
 
 
 def _id_for_ask(step: Step, decision_id: str, call: Call) -> str:

@@ -18,7 +18,7 @@ def emit(tracer: Tracer, step: Step, now: float, seconds: float) -> None:
         run = state.run if event.step == state.run.step else replace(state.run, step=event.step)
         if isinstance(event, Decided):
             moment = Moment(run, now, step.setting.digest, event.conversation, event.tools, event.context)
-            memory = _memory(step) if state.memory and _may_quote_memory(step, event.decisions) else None
+            memory = step.named_memory() if state.memory and _may_quote_memory(step, event.decisions) else None
             tracer.decided(moment, event.response, event.decisions, seconds, state.stop_reason, memory)
         elif isinstance(event, Answered):
             _emit_answer(tracer, step, event, replace(run, turn=event.turn), now)
@@ -39,27 +39,20 @@ def _emit_answer(tracer: Tracer, step: Step, event: Answered, run: RolloutInfo, 
     if event.withdrawn and before.call is None:
         # The host's reason may quote a secret, and the arguments that would show which are no longer kept.
         decision.message = withdrawn_message(event.withdrawn, None)
+    if decision.message and before.effect.message and before.asked and before.asked.masked_message:
+        decision.message = decision.message.replace(before.effect.message.strip(), before.asked.masked_message.strip())
     redact = frozenset(before.asked.redact if before.asked else ())
     # A person's or a host's reason may quote anything, and so may the message of another policy.
     has_reason = event.withdrawn == "host" or (event.given and event.given.reason)
     has_foreign_message = decision.message and before.policy != step.setting.digest
-    memory = _memory(step) if has_reason or has_foreign_message or _may_quote_memory(step, [decision]) else None
+    may_quote = has_reason or has_foreign_message or _may_quote_memory(step, [decision])
+    memory = step.named_memory() if may_quote else None
     tracer.answered(moment, event.response, decision, source.position, event.withdrawn, redact, memory, event.given)
 
 
 def _may_quote_memory(step: Step, decisions: list[Decision]) -> bool:
     """Searching a large memory for secrets takes far longer than a decision."""
     return any(one.error or (one.message and step.setting.policy.quotes_memory) for one in decisions)
-
-
-def _memory(step: Step) -> list[dict[str, object]]:
-    """A message may quote a secret from here. `value: result.json.token` is one, whatever the memory is called."""
-    names = {
-        memory.name: [memory.name, *(str(part) for path in memory.value.reads for part in path)]
-        for memory in step.setting.policy.memories
-    }
-    entries = step.state.memory.values()
-    return [dict.fromkeys(names.get(entry.name, [entry.name]), entry.value) for entry in entries]
 
 
 def _emit_result(tracer: Tracer, event: Finished, run: RolloutInfo, now: float) -> None:

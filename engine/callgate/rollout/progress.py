@@ -87,7 +87,7 @@ def result_digest(text: str) -> str:
         steady += b"".join(_POSITION.findall(lowered)).decode()
     # A clock's time, or a new id, is the whole of its result.
     digest = text_digest(steady if _LETTER.search(steady) else text)
-    return _WAITING + digest if _is_under_way(lowered) else digest
+    return _WAITING + digest if _is_under_way(lowered, len(text)) else digest
 
 
 def says_to_wait(digest: str) -> bool:
@@ -95,11 +95,11 @@ def says_to_wait(digest: str) -> bool:
     return digest.startswith(_WAITING)
 
 
-def _is_under_way(text: bytes) -> bool:
+def _is_under_way(text: bytes, characters: int) -> bool:
     if _STATUS_FIELD.search(text):
         # A test that fails may quote a status.
         return b"assert" not in text
-    return len(text) <= _MAX_STATUS_LINE and bool(_STATUS_WORD.search(text)) and not _ENDED.search(text)
+    return characters <= _MAX_STATUS_LINE and bool(_STATUS_WORD.search(text)) and not _ENDED.search(text)
 
 
 def is_pause(call: Call) -> bool:

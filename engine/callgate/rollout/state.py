@@ -65,6 +65,8 @@ class Asked(Struct, frozen=True, omit_defaults=True):
     redact: tuple[str, ...] = ()
     answer: Answer | None = None
     """One from outside, which the rollout's owner has yet to take in."""
+    masked_message: str | None = None
+    """If the message quotes a secret from the vars or the memory. Whoever shows it later may have neither."""
 
 
 class Provenance(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -143,3 +143,11 @@ class Step(Struct):
             return memory.value_of(self.state.memory, declared.name, self.with_forgotten)
         usage = self.state.usage.get(declared.name, memory.Usage())
         return memory.ByKey(self.state.memory, usage, declared.name, self.with_forgotten)
+
+    def named_memory(self) -> list[dict[str, object]]:
+        """Each value under every name that could make it a secret, such as `token` for `value: result.json.token`."""
+        names = {
+            declared.name: [declared.name, *(str(part) for path in declared.value.reads for part in path)]
+            for declared in self.setting.policy.memories
+        }
+        return [dict.fromkeys(names.get(entry.name, [entry.name]), entry.value) for entry in self.state.memory.values()]

@@ -54,16 +54,20 @@ def mask_call(
     Returns:
         The masked copies. They are still text that a model wrote, so escape them.
     """
-    secrets = secrets_named(frozenset(redact))
+    redact = frozenset(redact)
+    secrets = secrets_named(redact)
     copier = Copier(secrets, _LIMITS, lambda secret: MASKED_CODE if _may_be_code(secret) else MASK)
     shown_args, shown_context = copier.copy(args or {}, "args"), copier.copy(context or {}, "context")
-    shown_message = message
-    if message:
-        found = secrets_in([args, context], secrets, _LIMITS.text)
-        shown_message = Quotations(secrets, found, _LIMITS.text).mask_message(message)
+    shown_message = message and mask_message(message, [args, context], redact)
     if shown_message != message:
         copier.hide("message")
     return MaskedCall(shown_args, shown_context, shown_message, tuple(copier.masked), tuple(copier.capped))
+
+
+def mask_message(message: str, sources: Iterable[object], redact: frozenset[str]) -> str:
+    """A rule's `message` less each secret that it quotes from the `sources`, under a policy with this `redact`."""
+    secrets = secrets_named(redact)
+    return Quotations(secrets, secrets_in(sources, secrets, _LIMITS.text), _LIMITS.text).mask_message(message)
 
 
 def mask_labels(labels: Mapping[str, str], redact: Iterable[str] = ()) -> dict[str, str]:
