@@ -206,3 +206,16 @@ def test_rules_read_what_the_model_said():
 def test_a_mistake_is_refused_at_load(policy, words):
     with pytest.raises(PolicyError, match=words):
         Gate(policy)
+
+
+def test_a_counter_adds_the_last_value_of_a_forgotten_entry():
+    price = "rollout.memory.prices[?args.id].orValue(0)"
+    policy = {
+        "remember": {"prices": {"tool": "quote", "key": "args.id", "value": "result.json.price"}},
+        "counters": {"spent": {"tool": "buy", "add": price}},
+        "rules": [rule("budget", tool="buy", when=f"rollout.counters.spent + {price} > 100")],
+    }
+    rollout = Gate(policy).rollout()
+    for result in {"price": 60}, "Try again later.":
+        run(rollout, "quote", {"id": 1}, result)
+    assert [run(rollout, "buy", {"id": 1}).action for _ in range(2)] == ["execute", "reject"]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from callgate import cel
 from callgate.model import Action
 from callgate.policy.judgment import Amount, Effect, Judgment, Match
@@ -49,6 +51,15 @@ def judge(scope: Scope) -> Judgment:
 
 def is_stricter(one: Judgment, other: Judgment) -> bool:
     return _STRICTNESS[one.effect.action] > _STRICTNESS[other.effect.action]
+
+
+def with_larger_amounts(judgment: Judgment, other: Judgment) -> Judgment:
+    """A judgment that adds to each of its sums no less than another judgment of the same call would."""
+    if not judgment.amounts or not other.amounts:
+        return judgment
+    pairs = zip(judgment.amounts, other.amounts, strict=True)
+    amounts = tuple(theirs if theirs.key == own.key and theirs.number > own.number else own for own, theirs in pairs)
+    return replace(judgment, amounts=amounts)
 
 
 def trial_scope(scope: Scope) -> Scope | None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from callgate.formats.plain import plain
 from callgate.model import Action, Call, Decision, Withdrawal
-from callgate.policy.judge import is_stricter, judge
+from callgate.policy.judge import is_stricter, judge, with_larger_amounts
 from callgate.policy.judgment import Judgment
 from callgate.policy.merge import STOPPED
 from callgate.policy.messages import stopped_message
@@ -30,7 +30,8 @@ def judged(step: Step, call: Call, plan: Plan, conversation: str) -> Judgment:
         # One unreadable result must not wipe out what a rule knew to be bad.
         as_last_known = Scope(call, plan, replace(step, with_forgotten=True), shell_left_in=scope.shell_left_in)
         if is_stricter(second := judge(as_last_known), judgment):
-            scope, judgment = as_last_known, second
+            scope, judgment, second = as_last_known, second, judgment
+        judgment = with_larger_amounts(judgment, second)
     if step.observer:
         step.observer(scope, judgment)
     if has_shell and judgment.effect.action in ("execute", "ask") and (ends := scope.leaves_shell_in()):
