@@ -292,6 +292,13 @@ def test_a_body_that_poses_as_an_event_hands_over_no_call(kind, provider, start)
     assert "rm a" not in httpx.post(start(rules(NO_RM)).url + "/v1/responses", json={}).text
 
 
+def test_a_call_in_a_line_that_the_gate_passes_over_is_never_handed_over(provider, start):
+    stray = {"message": {"content": {}, "tool_calls": calling("rm a").body("ollama")["message"]["tool_calls"]}}
+    provider.script = [stream_of("ollama", framed("ollama", [stray, *calling("ls").events("ollama")]))]
+    got = httpx.post(start().url + ROUTES["ollama"], json={"stream": True}).text
+    assert '"ls"' in got and "rm a" not in got
+
+
 def test_a_legacy_call_beside_the_others_is_never_handed_over(provider, start):
     body = calling("ls").body("openai-chat")
     body["choices"][0]["message"]["function_call"] = {"name": "bash", "arguments": '{"command": "rm x"}'}

@@ -17,6 +17,7 @@ from callgate.formats.relay import (
     swapped,
     without,
 )
+from callgate.model import Response
 from callgate.tools.spelling import snake_case
 
 _ENDING_KEYS = ("finishReason", "finish_reason", "finishMessage")
@@ -82,6 +83,11 @@ class GeminiRelay(Relay):
     def is_ending(self, event: Document) -> bool:
         reasons = [text_of(_field(candidate, "finishReason")) for candidate in event.get("candidates") or ()]
         return any(reason and not reason.endswith("_UNSPECIFIED") for reason in reasons)
+
+    def is_plain(self, events: list[Document], response: Response) -> bool:
+        # A call may come in several parts, of which only the first has its name.
+        parts = [part for event in events for candidate in event.get("candidates") or () for part in _parts(candidate)]
+        return sum(bool((_field(part, "functionCall") or {}).get("name")) for part in parts) <= len(response.calls)
 
     def stand_in(self, token: str, arguments: Document) -> Document:
         return {"functionCall": {"id": token, "name": token, "args": arguments}}

@@ -6,6 +6,7 @@ from callgate.formats.envelope import Document
 from callgate.formats.plain import json_text
 from callgate.formats.relay import Ending, without
 from callgate.formats.wire.openai_chat.relay import ChatRelay, ended
+from callgate.model import Response
 
 
 class OllamaRelay(ChatRelay):
@@ -22,10 +23,14 @@ class OllamaRelay(ChatRelay):
         return False
 
     def has_call(self, event: Document) -> bool:
-        return bool((event.get("message") or {}).get("tool_calls"))
+        return bool(_calls(event))
 
     def is_ending(self, event: Document) -> bool:
         return event.get("done") is not False
+
+    def is_plain(self, events: list[Document], response: Response) -> bool:
+        # The reader passes over the lines before the first that it knows as Ollama's.
+        return sum(len(_calls(event)) for event in events) <= len(response.calls)
 
     def stand_in(self, token: str, arguments: Document) -> Document:
         return {"id": token, "function": {"name": token, "arguments": arguments}}
@@ -54,3 +59,7 @@ class OllamaRelay(ChatRelay):
 
     def error(self, status: int, message: str) -> Document:
         return {"error": message}
+
+
+def _calls(event: Document) -> list[Document]:
+    return (event.get("message") or {}).get("tool_calls") or []
