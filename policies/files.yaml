@@ -18,7 +18,7 @@ rules:
     action: reject
     message: >-
       This call did not run: the path leads outside the workspace. Use a path inside it.
-      If an earlier command left the workspace, `cd` back to its full path.
+      If an earlier command changed folder, start this one with `cd`, the workspace's full path and `&&`.
     tags: [files]
 
   # Both the name that was given and the file that it leads to count, in any letter case. So does a pattern that is
@@ -40,7 +40,9 @@ rules:
     action: reject
     message: >-
       This call did not run: the file may hold secrets. Do without it, or ask the user for what you need.
-      In a search of a folder, leave such files out, as with `--exclude='.env*'` or `--include`, or list names with `-l`.
+      A search may match a line of a `.env` or a key: narrow it by folder or file type, as with `--include`,
+      or list names with `-l`.
+      If an earlier command changed folder, start this one with `cd`, the workspace's full path and `&&`.
     tags: [files]
 
 tests:

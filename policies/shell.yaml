@@ -26,7 +26,7 @@ rules:
     message: >-
       This command did not run: it may delete the whole workspace, its `.git`, or a tree outside it.
       Write out each path in the workspace, put `&&` after each `cd`, and use `find -exec` in place of `xargs`.
-      If an earlier command left the workspace, `cd` back to its full path.
+      If an earlier command changed folder, start this one with `cd`, the workspace's full path and `&&`.
     tags: [shell]
 
   - id: shell_device

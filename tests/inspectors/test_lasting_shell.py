@@ -39,10 +39,31 @@ def last_outcome(rollout, *lines):
         (['cd "$(mktemp -d)"', "rm -rf build"], "execute"),
         (["(cd .. && ls)", "bash -c 'cd ..'", "rm -rf build"], "execute"),
         (["cd .. && sudo id", "rm -rf build"], "execute"),
+        (["mkdir -p build && cd build && cmake ..", "cd ..", "cat a; rm -rf build"], "execute"),
+        (["mkdir b && cd b && make; cd ..; cat a", "rm -rf build"], "execute"),
+        (["cd /tmp && git clone a b && cd b", "cd ..", "cat a"], "execute"),
+        ([f"cd p{number} && make && cd .." for number in range(20)] + ["rm -rf build"], "execute"),
+        (["cd ../other && make && cd /srv/app", "rm -rf build"], "shell_recursive_delete"),
+        (["mkdir b && cd b; cd ..; rm -rf other"], "shell_recursive_delete"),
     ],
 )
 def test_a_line_is_also_judged_from_where_the_earlier_ones_ended(lines, expected):
     assert last_outcome(GATE.rollout(), *lines) == expected
+
+
+@pytest.mark.parametrize(("folder", "expected"), [("web", "execute"), ("missing", "shell_recursive_delete")])
+def test_a_cd_to_a_missing_folder_is_no_way_back(tmp_path, folder, expected):
+    (tmp_path / "web").mkdir()
+    rollout = GATE.rollout(vars={"workspace": str(tmp_path)})
+    assert last_outcome(rollout, "cd /srv", f"cd {tmp_path}/{folder}", "rm -rf build") == expected
+
+
+@pytest.mark.parametrize("lines", [["cd /etc"], ["cd .ssh"], ["cd web", "cd -"]])
+def test_a_refusal_that_an_earlier_cd_causes_tells_a_way_out_that_works(lines):
+    rollout = GATE.rollout()
+    last_outcome(rollout, *lines)
+    assert "start this one with `cd`" in rollout.decide_call("bash", {"command": "rm -rf build"}).message
+    assert last_outcome(rollout, "cd /srv/app && rm -rf build", "rm -rf build") == "execute"
 
 
 def test_a_cd_moves_the_later_calls_of_its_own_turn():

@@ -44,6 +44,10 @@ class Flow(ABC):
     def note_assignment(self, name: str, state: State, context: Context) -> None:
         """Report that a variable is set outside any command, as a loop's is."""
 
+    @abstractmethod
+    def is_inside(self, directory: str) -> bool:
+        """Whether a directory is in a workspace or a scratch folder."""
+
     def run(self, node: Node, state: State, context: Context) -> Outcome:
         """Follow a command or a block."""
         self.budget.spend(2 + len(state.variables) // 8)
@@ -119,6 +123,10 @@ class Flow(ABC):
             else:
                 ok_here, failed = self.run(link.parts[0], failed if failed.directories else ok, context)
                 ok = ok.either(ok_here)
+        if ok.directories and failed.directories != ok.directories:
+            # After `mkdir a && cd a`, a `cd ..` is meant from `a`. But no way back from outside is taken on trust.
+            stopped_short = filter(self.is_inside, failed.directories - ok.intended())
+            failed = failed._replace(astray=failed.astray.union(stopped_short))
         return ok, failed
 
     def _pipeline(self, stages: list[Node], state: State, context: Context) -> State:

@@ -23,7 +23,7 @@ class State(NamedTuple):
     trusted: bool = True
     """False once an assignment may not mean what it says: after `IFS=`, `readonly` or `declare -n`."""
     astray: frozenset[str] = frozenset()
-    """Those of `directories` that the shell is in only if a `cd` has failed."""
+    """Those of `directories` that the shell is in only if a `cd` has failed, or the `&&` before one."""
 
     def intended(self) -> frozenset[str]:
         """Where the shell is if the script goes as its writer expects."""

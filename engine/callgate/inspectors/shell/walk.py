@@ -111,6 +111,12 @@ class Walk(Flow):
         if name:
             self._start([], [name], Redirected(), state, context)
 
+    def is_inside(self, directory: str) -> bool:
+        places = self._describer.places
+        return is_placed(directory) and (
+            places.workspace.relative(directory) is not None or places.is_scratch(directory)
+        )
+
     def _expander(self, state: State, context: Context) -> Expander:
         def substitute(script: Node, state: State, pipe: str) -> State:
             with self.budget:
@@ -196,7 +202,16 @@ class Walk(Flow):
         if state.astray and moved.directories != ANYWHERE and name == "cd" and target != "-":
             intended = self._moved(state.move(state.intended()), target)
             moved = moved._replace(astray=moved.directories - intended.directories)
+        if self._is_missing(moved.directories):
+            return moved, state._replace(astray=state.astray.union(filter(self.is_inside, state.directories)))
         return moved, state._replace(astray=state.directories)
+
+    def _is_missing(self, directories: frozenset[str]) -> bool:
+        """Whether these would be in the workspace, but the disk has the workspace and none of them."""
+        workspace = self._describer.workspace
+        if any(workspace.relative(path) is None or os.path.isdir(path) for path in directories):
+            return False
+        return os.path.isdir(workspace.start)
 
     def _moved(self, state: State, target: str) -> State:
         if is_windows_path(target):
