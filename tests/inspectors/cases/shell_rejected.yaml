@@ -18,6 +18,8 @@ shell_privilege:
       gdb -batch -ex run --args sudo id
       ls | entr -s 'sudo id'
       watchexec -e py -- sudo id
+      watchexec -e py sudo id
+      watchexec -r -- "make && sudo id"
       ssh-agent sudo id
       sshpass -p x sudo id
       dbus-launch sudo id

@@ -8,12 +8,16 @@ from functools import partial
 from callgate.inspectors.shell import finders, terminals
 from callgate.inspectors.shell.options import has, split, value_of
 from callgate.inspectors.shell.state import Launch
-from callgate.inspectors.shell.text import FOUND, ITEM, UNKNOWN, WORDS, is_known
+from callgate.inspectors.shell.text import FOUND, ITEM, UNKNOWN, WORDS, as_items, is_known
 
 STDIN = "/dev/stdin"
 GIT_OPTIONS = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
 _SHELLS = ("sh", "bash", "rbash", "dash", "ash", "hush", "zsh", "ksh", "mksh", "yash", "fish", "csh", "tcsh")
 _PARALLEL_OPTIONS = "-j -n -N -a -S -I -P -L -d --jobs --joblog --results --colsep --halt --timeout"
+_WATCHEXEC_OPTIONS = (
+    "-d -e -E -f -i -o -s -w -W --debounce --delay-run --env --exts --filter --ignore --on-busy-update --shell "
+    "--signal --stop-signal --stop-timeout --watch --workdir"
+)
 IN_THIS_SHELL = frozenset(("builtin", "command", "eval", "source", ".", "trap"))
 
 
@@ -102,6 +106,18 @@ def _login(args: list[str]) -> Iterator[Launch]:
     options, _ = split(args, ("-c", "--command", "-s", "--shell"), anywhere=True)
     script = value_of(options, "-c", "--command")
     yield Launch(file=STDIN) if script is None else Launch(script=script)
+
+
+def _watchexec(args: list[str]) -> Iterator[Launch]:
+    """It joins its words into a line for a shell."""
+    options, argv = split(args, _WATCHEXEC_OPTIONS.split())
+    # An option that is not listed may have left its value before the `--`.
+    commands = [argv, argv[argv.index("--") + 1 :]] if "--" in argv else [argv]
+    for command in commands:
+        if "-n" in options or options.get("--shell") == "none":
+            yield Launch(command, directory=options.get("--workdir"))
+        else:
+            yield Launch(script=as_items(" ".join(command)), directory=options.get("--workdir"))
 
 
 def _watch(args: list[str]) -> Iterator[Launch]:
@@ -206,7 +222,6 @@ LAUNCHERS: dict[str, Callable[[list[str]], Iterator[Launch]]] = {
     **dict.fromkeys(("uv", "poetry", "pipenv", "pdm", "hatch"), partial(_runner, "run", _PYTHON)),
     **dict.fromkeys(("conda", "mamba", "micromamba", "pixi"), partial(_runner, "run", _CONDA)),
     **dict.fromkeys(("dotenv", "dotenvx", "doppler", "op", "infisical", "aws-vault", "mise"), partial(_after, "--")),
-    **dict.fromkeys(("lldb", "watchexec"), partial(_after, "--")),
     "alias": _alias,
     "caffeinate": _Wrapper("-t -w"),
     "chroot": _Wrapper("--userspec --groups", operands=1, elsewhere=True),
@@ -224,6 +239,7 @@ LAUNCHERS: dict[str, Callable[[list[str]], Iterator[Launch]]] = {
     "git": _git,
     "hash": _hash,
     "ionice": _Wrapper("-c -n --classdata --class", idle="-p -P -u"),
+    "lldb": partial(_after, "--"),
     "nice": _Wrapper("-n --adjustment"),
     "nsenter": _Wrapper("-t -S -G --target --setuid --setgid", elsewhere=True),
     "numactl": _Wrapper("-C -N -m -i -p"),
@@ -242,6 +258,7 @@ LAUNCHERS: dict[str, Callable[[list[str]], Iterator[Launch]]] = {
     "trap": _trap,
     "unshare": _Wrapper("-S -G -R --setuid --setgid --root --propagation", chdir="-w --wd"),
     "watch": _watch,
+    "watchexec": _watchexec,
     "xargs": finders.xargs,
     "xvfb-run": _Wrapper("-e -f -n -p -s -w --server-args --server-num --error-file --auth-file"),
 }
