@@ -63,7 +63,8 @@ tools:
     shell: >-
       args.?output_mode.orValue("") != "content" ? [] :
         ["rg", "--hidden", "-e", args.pattern, args.?path.orValue(".")] + (args[?"-i"].orValue(false) == false ? [] : ["-i"]) +
-        args.?glob.orValue("").split(" ").map(g, g != "", "--glob=" + g) + (has(args.type) ? ["--type", args.type] : [])
+        args.?glob.orValue("").split(" ").map(g, g.contains("{") ? [g] : g.split(",")).flatten().map(g, g != "", "--glob=" + g) +
+        [args.?type.orValue("")].map(name, name != "", "--type=" + name)
     tags: [searches]
   LSP: {paths: 'args.?filePath.orValue([])'}
   Artifact: {paths: 'args.?file_path.orValue([])'}

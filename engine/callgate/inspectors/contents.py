@@ -3,7 +3,7 @@
 import os
 import re
 
-_MAX_BYTES = 1 << 20
+_MAX_BYTES = 1 << 24
 _PUBLIC_NAME = re.compile(
     r"([\w.-]{0,64}[._-])?(cert(ificate)?s?|crt|csr|(root)?ca|cacerts?|(ca[_-])bundle|(full)?chain|pub(lic)?([_-]?key)?)"
     r"[0-9]*\.pem|([\w.-]{0,64}[._-])?pub(lic)?\.key",
@@ -40,11 +40,11 @@ def has_public_name(name: str) -> bool:
 
 
 def read_small(path: str) -> bytes | None:
-    """The bytes of a plain file of up to a mebibyte. None for any other, and for one that cannot be read."""
+    """The bytes of a plain file of up to 16 MiB. None for any other, and for one that cannot be read."""
     try:
         if not os.path.isfile(path) or os.path.getsize(path) > _MAX_BYTES:
             return None
         with open(path, "rb") as file:
-            return file.read(_MAX_BYTES)
+            return file.read()
     except OSError:
         return None

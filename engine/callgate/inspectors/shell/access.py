@@ -12,7 +12,7 @@ from callgate.inspectors.shell.effects import RSYNC_OPTIONS
 from callgate.inspectors.shell.finders import names_sought
 from callgate.inspectors.shell.launchers import GIT_OPTIONS
 from callgate.inspectors.shell.options import has, pairs, split, value_of
-from callgate.inspectors.shell.searches import GREP_OPTIONS
+from callgate.inspectors.shell.searches import GREP_OPTIONS, RIPGREP_OPTIONS
 from callgate.inspectors.shell.text import UNKNOWN
 from callgate.inspectors.workspace import MAX_PATH
 
@@ -125,7 +125,7 @@ def _jq(args: list[str]) -> Access:
 
 
 def _ripgrep(args: list[str]) -> Access:
-    return Access() if "--files" in args else replace(_GREP, valued=f"{_GREP.valued} -r --replace")(args)
+    return Access() if "--files" in args else replace(_GREP, valued=RIPGREP_OPTIONS)(args)
 
 
 def _yq(args: list[str]) -> Access:

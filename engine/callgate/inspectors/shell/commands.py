@@ -1,26 +1,29 @@
 """The facts about one program that is about to start."""
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from callgate.inspectors.facts import Command, Path
 from callgate.inspectors.places import Places
 from callgate.inspectors.shell import effects, searches, targets, verbs
 from callgate.inspectors.shell.access import accessed
+from callgate.inspectors.shell.disk import Disk
 from callgate.inspectors.shell.launchers import GIT_OPTIONS, LAUNCHERS
 from callgate.inspectors.shell.limits import Budget
 from callgate.inspectors.shell.options import Options, split
 from callgate.inspectors.shell.state import Context, State
-from callgate.inspectors.shell.text import UNKNOWN, WORDS, is_known, is_placed, is_windows_path, shown
+from callgate.inspectors.shell.text import EVERYTHING, UNKNOWN, WORDS, is_known, is_placed, is_windows_path, shown
 from callgate.inspectors.values import listed_var
+from callgate.inspectors.workspace import join
 
 # `[` and `[[` are programs. After a name, a `[` may open a subscript that runs on through the next words.
 _PATTERN = re.compile(r"[*?]|\A(?!\[\[?\Z).*\[|\A=", re.DOTALL)
 # As in `npx prisma@latest`.
 _VERSION = re.compile(r"(?<=\w)@[\w.^~-]{1,64}\Z")
 _GIT_VALUED = {"push": ("-o", "--push-option"), "clean": ("-e", "--exclude")}
+_PASS_NAMES_ON = ("xargs", "sort", "uniq", "head", "tail", "read")
 
 
 class Redirected(NamedTuple):
@@ -43,6 +46,9 @@ class Describer:
         """False for a line that runs on another machine, whose files are not these."""
         self.links: set[str] = set()
         """Links that the command line itself makes, so that the disk cannot tell where they lead."""
+        self._disk = Disk(budget)
+        self._listed: Callable[[], list[str]] | None = None
+        """Finds the files whose names a command has just printed. The next one's unknown words stand for them."""
 
     def listed_words(self, argv: list[str]) -> int:
         """How many of these words the longest matching entry of `allowed_programs` names."""
@@ -75,7 +81,7 @@ class Describer:
         access = accessed(name, args, input, state.intended())
         changed = self._paths([*access.changed, *files, *redirected.outputs], state)
         changed += self._paths([*access.taken, *trees], state, whole_tree=True)
-        printed = self._printed(name, args, state, context) if self.is_local else []
+        printed = self._printed(name, args, access.read, state, context) if self.is_local else []
         read = self._paths([*access.read, *redirected.inputs, *printed], state)
         if name == "ln" and operands:
             self.links.update(map(effects.tidy, self._locate(effects.linked(operands), state.directories)))
@@ -126,15 +132,38 @@ class Describer:
                 facts += [targets.describe(path, self.places, whole_tree=whole_tree) for path in located]
         return facts
 
-    def _printed(self, name: str, args: list[str], state: State, context: Context) -> list[str]:
+    def _printed(self, name: str, args: list[str], read: Sequence[str], state: State, context: Context) -> list[str]:
         """The files that may be secret, which a command prints without naming them."""
-        if (search := searches.search_of(name, args)) is None:
+        listed = self._listed
+        if name and name not in _PASS_NAMES_ON and all(map(is_known, args)):
+            self._listed = None
+        if (search := searches.search_of(name, args, read, self._budget)) is None:
             return []
         # Given no file, `grep -r` searches the working directory, and so does `rg` unless it is fed.
-        searches_here = search.recursive and not (name == "rg" and context.input.piped)
-        given = search.operands or (["."] if searches_here else [])
-        paths = [path for path in self._locate(given, state.intended()) if path.startswith("/") and is_placed(path)]
-        return [file for path in paths for file in searches.printed(search, path, self._budget)]
+        searches_here = search.depth and not (name == "rg" and context.input.piped)
+        given = [*filter(None, search.operands)] or (["."] if searches_here else [])
+        if search.names_only:
+            self._listed = partial(self._found, search, given, state, context)
+            return []
+        named = [word for word in given if is_known(word[-1:])]
+        if listed and named != given:
+            return self._disk.matching(search, listed()) + self._found(search, named, state, context)
+        return self._found(search, given, state, context)
+
+    def _found(self, search: searches.Search, given: list[str], state: State, context: Context) -> list[str]:
+        files = []
+        for directory in sorted(state.intended()):
+            start = directory if is_placed(directory) else self.workspace.start
+            for path in self._locate(given, frozenset((start,))):
+                if is_placed(path) and path.endswith(f"/{EVERYTHING}"):
+                    tree = self._disk.found(searches.WHOLE_TREE, path.removesuffix(EVERYTHING), start)
+                    files += self._disk.matching(search, tree)
+                elif is_placed(path):
+                    files += self._disk.found(search, path, start)
+                elif search.depth and "xargs" not in context.via:
+                    # An unknown folder, as from `git rev-parse --show-toplevel`, is taken for this one.
+                    files += self._disk.found(search, join(start, targets.known_end(path)), start)
+        return files
 
     def _locate(self, paths: list[str], directories: frozenset[str]) -> list[str]:
         if not paths:

@@ -40,6 +40,12 @@ def find_results(args: list[str]) -> list[str]:
     """A word for what `find` finds under each of its starting points."""
     if {"-L", "-follow", "-files0-from"}.intersection(args):
         return [ITEM]
+    mark = FOUND if _selects(args) else EVERYTHING
+    return [f"{start}/{mark}" for start in find_starts(args)]
+
+
+def find_starts(args: list[str]) -> list[str]:
+    """The folders that a `find` searches."""
     starts: list[str] = []
     for arg in args:
         if not starts and re.fullmatch(r"-[HPEXdsxf]+|-O[0-9]|--", arg):
@@ -47,8 +53,7 @@ def find_results(args: list[str]) -> list[str]:
         if arg.startswith("-") or arg in ("(", "!"):
             break
         starts.append(arg)
-    mark = FOUND if _selects(args) else EVERYTHING
-    return [f"{start}/{mark}" for start in starts or ["."]]
+    return starts or ["."]
 
 
 def names_sought(args: list[str]) -> list[str]:

@@ -12,7 +12,13 @@ def split(args: Sequence[str], valued: Collection[str] = (), *, anywhere: bool =
     `valued` names the options that take a value. One that ends in `?` takes only a value attached to it.
     Options end at the first operand, unless they may stand `anywhere`.
     """
-    options: Options = {}
+    options, operands = scan(args, valued, anywhere=anywhere)
+    return dict(options), operands
+
+
+def scan(args: Sequence[str], valued: Collection[str], *, anywhere: bool) -> tuple[list[tuple[str, str]], list[str]]:
+    """`split`, with each option as often as it is given."""
+    options = []
     operands = []
     rest = iter(args)
     for arg in rest:
@@ -25,14 +31,14 @@ def split(args: Sequence[str], valued: Collection[str] = (), *, anywhere: bool =
         elif arg.startswith("--"):
             name, equals, value = arg.partition("=")
             name = name if name in valued else next((whole for whole in valued if whole.startswith(name)), name)
-            options[name] = next(rest, "") if name in valued and not equals else value
+            options.append((name, next(rest, "") if name in valued and not equals else value))
         else:
             for end, letter in enumerate(arg[1:], 2):
                 name = "-" + letter
                 if name in valued or f"{name}?" in valued:
-                    options[name] = arg[end:] or (next(rest, "") if name in valued else "")
+                    options.append((name, arg[end:] or (next(rest, "") if name in valued else "")))
                     break
-                options[name] = ""
+                options.append((name, ""))
     return options, [*operands, *rest]
 
 

@@ -8,6 +8,8 @@ from callgate.inspectors.shell.options import Options, has
 from callgate.inspectors.shell.text import UNKNOWN, shown
 
 _MAX_LENGTH = 1000
+_MAX_WORK = 1 << 28
+"""At worst, RE2 takes a step for each byte and each of the pattern's instructions."""
 _POSIX_PART = re.compile(r"\[\^?\]?(?:\[:\w+:\]|[^\]])*+\]|\\.|\*+|[(){}|+?]")
 # RE2 lacks these. A pattern matches no less without them.
 _LOOKAROUND = re.compile(r"\(\?<?[=!](?:[^()\\]|\\.)*+\)|\\K")
@@ -20,15 +22,18 @@ def prints_a_line(program: str, options: Options, patterns: list[str], data: byt
         return True
     settings = re2.Options()
     settings.log_errors = False
-    settings.case_sensitive = not has(options, "iyS", "--ignore-case") and "--smart-case" not in options
+    is_smart = has(options, "S", "--smart-case") and not re.search(r"(?<!\\)[A-Z]", "".join(lines))
+    settings.case_sensitive = not is_smart and not has(options, "iy", "--ignore-case")
     # An unknown value in a pattern may be any text.
     sources = [".*".join(_for_re2(part, program, options) for part in line.split(shown(UNKNOWN))) for line in lines]
+    source = "|".join(f"(?:{source})" for source in sources)
+    if has(options, "wx", "--word-regexp"):
+        source = rf"(?:^|\W)(?:{source})(?:\W|$)"
     try:
-        return "--passthru" in options or any(
-            re2.search(f"(?m){source}".encode(), data, settings) for source in sources
-        )
+        pattern = re2.compile(f"(?m){source}".encode(), settings)
     except re2.error:
         return True
+    return "--passthru" in options or pattern.programsize * len(data) > _MAX_WORK or bool(pattern.search(data))
 
 
 def _for_re2(pattern: str, program: str, options: Options) -> str:

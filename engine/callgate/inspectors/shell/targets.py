@@ -20,8 +20,7 @@ _HISTORY = ("objects", "refs", "logs", "HEAD")
 def describe(path: str, places: Places, *, whole_tree: bool = False) -> Path:
     """The facts about a located path. A start that only the running shell knows is taken for a workspace's folder."""
     if not path.startswith("/"):
-        rest = _UNPLACED_START.sub("", path, count=1)
-        protected = places.names_protected(rest.partition("/")[0])
+        protected = places.names_protected(known_end(path).partition("/")[0])
         text = shown(path)
         outside = f"{os.path.normpath(_UNPLACED_NAMES.sub('start/', path))}/".startswith("../")
         name = text.rpartition("/")[2]
@@ -31,6 +30,11 @@ def describe(path: str, places: Places, *, whole_tree: bool = False) -> Path:
         fact.absolute, fact.resolved = shown(fact.absolute), shown(fact.resolved)
         fact.relative, fact.name = shown(fact.relative), shown(fact.name)
     return fact
+
+
+def known_end(path: str) -> str:
+    """What follows the last name that only the running shell knows."""
+    return _UNPLACED_START.sub("", path, count=1)
 
 
 def goes_too_far(path: str, places: Places) -> bool:
