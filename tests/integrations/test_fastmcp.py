@@ -278,3 +278,30 @@ def test_a_question_that_a_client_leaves_stops_counting_in_time(mcp, is_stateles
 
     asyncio.run(converse())
     assert driver.ran == [("refund", 400)] * (has_lapsed or not is_stateless)
+
+
+@pytest.mark.parametrize("action", ["accept", "decline"])
+@pytest.mark.parametrize("still_asks", [False, True])
+def test_an_answer_that_comes_too_late_approves_nothing_and_a_no_still_holds(
+    mcp, is_stateless, monkeypatch, action, still_asks
+):
+    if not is_stateless:
+        pytest.skip("With a session the question ends with its call.")
+    from mcp.types import ElicitResult
+
+    facts = {"is_risky": True}
+    rule = {"id": "review", "tool": "refund", "when": "context.is_risky", "action": "ask"}
+    driver = mcp.Driver(None, Gate({"rules": [rule]}), context=lambda ctx: dict(facts))
+    monkeypatch.setattr("callgate.integrations.fastmcp.ASK_SECONDS", 0)
+
+    async def converse():
+        async with mcp.Client(driver.agent, elicitation_handler=driver.person) as client:
+            asked = await client.session.call_tool(*refund(150), allow_input_required=True)
+            await client.call_tool("status", {})
+            facts["is_risky"] = still_asks
+            answers = dict.fromkeys(asked.input_requests, ElicitResult(action=action))
+            return await client.session.call_tool(*refund(150), input_responses=answers, allow_input_required=True)
+
+    result = asyncio.run(converse())
+    assert ("refund" in driver.names) == (action == "accept" and not still_asks)
+    assert hasattr(result, "input_requests") == (action == "accept" and still_asks)

@@ -35,10 +35,11 @@ __all__ = ["GateMiddleware"]
 
 MAX_CLIENTS = 10_000
 ASK_SECONDS = 240
-"""How long a question that was returned to a client counts against limits. A later answer is asked for again."""
+"""How long a question that was returned to a client counts against limits. After a later yes it is decided anew."""
 _FIRST_STATELESS_PROTOCOL = "2026-07-28"
 _NO_FIELDS = {"type": "object", "properties": {}}
 _ASK = f"{KEY}:"
+_DECLINED = "The user declined it."
 
 
 @dataclass(slots=True)
@@ -97,11 +98,15 @@ class GateMiddleware(Middleware):
         sought = name, _requested_version(context.message.meta)
         tools = await self._tools(server, *sought)
         id, rollout = await step(self._client, ctx)
-        decision = None
+        decision, answers = None, {}
         if _is_stateless(ctx):
-            decision = await step(_resumed, rollout, ctx, name, args)
+            answers = _take_answers(ctx)
+            decision = await step(_resumed, rollout, ctx, answers, name, args)
             await step(self._withdraw_old_asks, rollout)
         decision = decision or await step(_decide, rollout, tools, name, args, self._keeper.option("context", ctx))
+        if not all(map(_is_yes, answers.values())) and decision.action in ("ask", "execute"):
+            # A no holds even if its question has lapsed, or somebody else has approved the call.
+            decision = await step(rollout.withdraw, decision.id, None, _DECLINED) or decision
         if decision.action == "ask":
             if _is_stateless(ctx) and _can_ask(ctx):
                 keep_latest(self._asked_at, decision.id, time.monotonic(), MAX_CLIENTS)
@@ -248,20 +253,31 @@ def _warn_of_anonymous_clients() -> None:
     )
 
 
-def _resumed(rollout: Rollout, ctx: Any, name: str, args: dict[str, Any]) -> Decision | None:
+def _take_answers(ctx: Any) -> dict[str, Any]:
+    """The client's answers to the gate's questions, by the decision's id."""
+    given = ctx.input_responses or {}
+    answers = {key.removeprefix(_ASK): answer for key, answer in given.items() if key.startswith(_ASK)}
+    if answers:
+        # To the tool this is the call's first arrival, and FastMCP has no public way to say so.
+        ctx.request_context._srctx.params.pop("inputResponses")
+    return answers
+
+
+def _is_yes(answer: object) -> bool:
+    return getattr(answer, "action", None) == "accept"
+
+
+def _resumed(rollout: Rollout, ctx: Any, answers: dict[str, Any], name: str, args: dict[str, Any]) -> Decision | None:
     """The decision on a call that has come again with the input that it waited for. Each is good for one return."""
-    answers = ctx.input_responses or {}
+    has_input = bool(answers or ctx.input_responses)
     for decision in rollout.unclaimed():
         if (decision.call.name, decision.call.args) != (name, args):
             continue
-        if answer := answers.get(_ASK + decision.id):
-            # The answer was for the gate. To the tool this is the call's first arrival, and FastMCP has no public way
-            # to say so.
-            ctx.request_context._srctx.params.pop("inputResponses")
+        if answer := answers.get(decision.id):
             return _answered(rollout, decision, answer)
-        if decision.action == "ask" and not answers:
+        if decision.action == "ask" and not has_input:
             rollout.withdraw(decision.id)  # The client left the question, and this call takes its place.
-        elif decision.action == "execute" and (answers or ctx.request_state is not None):
+        elif decision.action == "execute" and not answers and (has_input or ctx.request_state is not None):
             return decision
     return None
 
@@ -288,4 +304,4 @@ def _answered(rollout: Rollout, asked: Decision, answer: object) -> Decision:
     decision = rollout.decision(asked.id) or asked
     if decision.action != "ask":
         return decision
-    return rollout.approve(decision.id) if getattr(answer, "action", None) == "accept" else rollout.deny(decision.id)
+    return rollout.approve(decision.id) if _is_yes(answer) else rollout.deny(decision.id)
