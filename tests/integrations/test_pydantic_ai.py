@@ -290,3 +290,57 @@ def test_a_call_that_a_toolset_edits_or_repeats_is_judged_as_it_runs(pai, provid
     last = {one["id"]: one for one in records(tmp_path, "decision", "answer")}
     logged = [one["args"]["amount"] for one in last.values() if one["action"] == "execute"]
     assert [amount for _, amount in driver.ran] == logged == ran
+
+
+def ag_ui_chat(agent, thread, held):
+    """One request of an AG-UI client. Gives the event stream, and the messages that the client then holds."""
+    from pydantic_ai.ui.ag_ui import AGUIAdapter
+
+    messages = [*held, {"id": uuid4().hex, "role": "user", "content": TASK}]
+    body = {"threadId": thread, "runId": uuid4().hex, "messages": messages}
+    body |= {"state": None, "tools": [], "context": [], "forwardedProps": {}}
+    adapter, results = AGUIAdapter(agent, AGUIAdapter.build_run_input(json.dumps(body).encode())), []
+
+    async def read():
+        return [chunk async for chunk in adapter.encode_stream(adapter.run_stream(on_complete=results.append))]
+
+    stream = "".join(asyncio.run(read()))
+    held = AGUIAdapter.dump_messages(results[0].all_messages()) if results else []
+    return stream, [one.model_dump(mode="json", by_alias=True) for one in held]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("workers", ["aaa", "abb", "aab", "aba"])
+def test_under_ag_ui_no_worker_starts_a_limit_anew(pai, provider, tmp_path, monkeypatch, workers, stored):
+    driver = pai.Driver(provider, Gate(BUDGET, store=tmp_path / "store" if stored else None), api="chat")
+    provider.play(Turn([]), Turn([refund(400)]), Turn([]), Turn([refund(401), refund(100)]))
+    memories, held = {"a": {}, "b": {}}, []
+    for worker in workers:
+        monkeypatch.setattr("callgate.integrations.pydantic_ai._latest", memories[worker])
+        stream, held = ag_ui_chat(driver.agent, "thread", held)
+    is_lost = workers[1] != workers[2] and not stored
+    assert [amount for _, amount in driver.ran] == ([400] if is_lost else [400, 100])
+    assert ("Give the gate a `store`" in stream) == is_lost
+
+
+def test_a_browser_may_go_back_to_an_earlier_message(pai, provider):
+    driver, thread = pai.Driver(provider, Gate(BUDGET), api="chat"), uuid4().hex
+    provider.play(Turn([refund(200)]), Turn([]), Turn([refund(201)]), Turn([]), Turn([refund(100), refund(99)]))
+    _, held = ag_ui_chat(driver.agent, thread, [])
+    for _ in range(2):
+        ag_ui_chat(driver.agent, thread, held)
+    assert [amount for _, amount in driver.ran] == [200, 201, 99]
+
+
+def test_a_chat_goes_on_after_a_greeting_and_a_stream_that_the_user_broke_off(pai, provider):
+    driver, thread = pai.Driver(provider, Gate(BUDGET), api="chat"), uuid4().hex
+    cut = {"id": "cut", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+    held = [
+        {"id": "1", "role": "assistant", "content": "Hello."},
+        {"id": "2", "role": "user", "content": TASK},
+        {"id": "3", "role": "assistant", "toolCalls": [cut]},
+    ]
+    provider.play(Turn([refund(200)]), Turn([]), Turn([refund(301), refund(300)]))
+    for _ in range(2):
+        _, held = ag_ui_chat(driver.agent, thread, held)
+    assert [amount for _, amount in driver.ran] == [200, 300]

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, Unpack
 
@@ -32,14 +32,32 @@ with importing("pydantic-ai"):
     from pydantic_ai.messages import ModelResponse, ToolCallPart
     from pydantic_ai.models.wrapper import WrapperModel
 
-    from callgate.integrations.pydantic_ai.messages import Kept, definition_of, last_response, last_results, turn_of
+    from callgate.integrations.pydantic_ai.messages import (
+        Kept,
+        browser_calls,
+        definition_of,
+        last_response,
+        last_results,
+        turn_of,
+    )
     from callgate.integrations.pydantic_ai.toolsets import Call, GatedToolset, plain, under_way
 
 __all__ = ["GateCapability"]
 
 MAX_CONVERSATIONS = 1024
-_latest: dict[tuple[str, str], dict[str, Any]] = {}
-"""Recent snapshots by gate and conversation, for a history that was trimmed or has come from a browser."""
+
+
+@dataclass(slots=True)
+class _Remembered:
+    """What this process knows of a conversation, for a history that was trimmed or has come from a browser."""
+
+    snapshot: dict[str, Any] = field(default_factory=dict)
+    call_ids: set[str] = field(default_factory=set)
+    """Of the calls that the snapshot accounts for."""
+
+
+_latest: dict[tuple[str, str], _Remembered] = {}
+"""By gate and conversation."""
 _calling: ContextVar[str | None] = ContextVar("callgate_calling", default=None)
 """The id of the conversation whose tool is running."""
 
@@ -62,6 +80,7 @@ class GateCapability(AbstractCapability[Any]):
     """
 
     _conversation: Conversation
+    _call_ids: set[str]
 
     def __init__(self, gate: Gate | PolicySource = None, **options: Unpack[Options]) -> None:
         self._keeper = Keeper(gate, options)
@@ -114,17 +133,24 @@ class GateCapability(AbstractCapability[Any]):
         """The snapshot from which this run goes on."""
         gate, responses = self._keeper.gate, [one for one in reversed(ctx.messages) if isinstance(one, ModelResponse)]
         kept = [Kept.of(one) for one in responses]
+        remembered = _latest.get((gate.name, ctx.conversation_id)) if ctx.messages and not gate.store else None
+        remembered = remembered or _Remembered()
         found = [
             *(one.snapshot for one in kept),
-            _latest.get((gate.name, ctx.conversation_id)) if ctx.messages and not gate.store else None,
+            remembered.snapshot,
             # The first release kept it where a browser can write. A response that came from one has no model's name.
             *(Kept.of(one).report.get("state") for one in responses if one.model_name),
         ]
-        if not any(found) and any(one.report for one in kept) and gate.policy.keeps_state and not gate.store:
+        is_lost = not any(found) and any(one.report for one in kept)
+        # Another worker has served this conversation, before this one or since.
+        is_behind = not any(one.snapshot for one in kept) and browser_calls(ctx.messages) - remembered.call_ids
+        if (is_lost or is_behind) and gate.policy.keeps_state and not gate.store:
             raise ValueError(
                 "This history has lost its rollout's counts and memory, as one that comes from a browser does, and "
-                "this process has not seen it lately. Give the gate a `store`, and keep the `conversation_id`."
+                "this process has not seen all of it lately. Give the gate a `store`, and keep the `conversation_id`."
             )
+        self._call_ids = remembered.call_ids
+        self._call_ids.update(call.tool_call_id for response in responses for call in response.tool_calls)
         return next(filter(None, found), None)
 
     async def after_run(self, ctx: Any, *, result: Any) -> Any:
@@ -225,6 +251,7 @@ class GateCapability(AbstractCapability[Any]):
         if parsed and [call.id for call in parsed.calls] == [call.id for call in turn.calls]:
             turn = parsed  # A claim will show what was edited since.
         self._decisions = await self._keeper.step(self._conversation.decide, turn, self._tap)
+        self._call_ids.update(self._decisions)
         self._kept = Kept.of(self._stream) if self._stream else Kept()
         self._must_end = bool(self._conversation.stop_reason)
         self._parsed = self._stream = None
@@ -250,7 +277,8 @@ class GateCapability(AbstractCapability[Any]):
             snapshot = self._conversation.snapshot()
             self._kept.snapshot.clear()
             self._kept.snapshot.update(snapshot)
-            keep_latest(_latest, (gate.name, ctx.conversation_id), snapshot, MAX_CONVERSATIONS)
+            remembered = _Remembered(snapshot, self._call_ids)
+            keep_latest(_latest, (gate.name, ctx.conversation_id), remembered, MAX_CONVERSATIONS)
 
     async def _run_tool(self, call_tool: Any, name: str, args: dict[str, Any], ctx: Any, tool: Any) -> Any:
         await self._claim(ctx, name, args, tool.tool_def)

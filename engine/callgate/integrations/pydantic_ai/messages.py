@@ -38,9 +38,24 @@ class Kept:
         return {**given, KEY: self.report, _SERVER_SIDE: {**given.get(_SERVER_SIDE, {}), KEY: self.snapshot}}
 
 
+def browser_calls(messages: Sequence[Any]) -> set[str]:
+    """The ids of the calls that have come back from a browser with a result. AG-UI keeps no other sign of a gate.
+
+    A call whose stream the user broke off was never decided, and has no result.
+    """
+    responses = [one for one in messages if isinstance(one, ModelResponse) and _ui_message_id(one)]
+    results = [part for one in messages for part in one.parts if isinstance(part, ToolReturnPart)]
+    answered = {part.tool_call_id for part in results if part.outcome != "interrupted"}
+    return answered & {call.tool_call_id for response in responses for call in response.tool_calls}
+
+
 def last_response(messages: Sequence[Any]) -> Any:
     """The model's latest message, or None."""
     return next((one for one in reversed(messages) if isinstance(one, ModelResponse)), None)
+
+
+def _ui_message_id(message: Any) -> Any:
+    return (message.metadata or {}).get(_SERVER_SIDE, {}).get("ui_message_id")
 
 
 def last_results(messages: Sequence[Any]) -> dict[str, object]:
