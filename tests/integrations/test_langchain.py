@@ -1,6 +1,8 @@
 import asyncio
+import json
 from collections import OrderedDict
 from copy import deepcopy
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -398,3 +400,157 @@ def test_a_sub_agent_is_judged_with_its_own_context(chain, driver, provider):
     provider.play(Turn([refund(1)]), task="task-1")
     with_sub_agent(chain, driver, *gates).invoke(PROMPT, THREAD)
     assert driver.ran == [("refund", 2)]
+
+
+def as_nodes(saver, *agents):
+    """A larger graph, in which the agents run side by side."""
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    graph = StateGraph(MessagesState)
+    for place, agent in enumerate(agents):
+        graph.add_node(f"agent{place}", agent).add_edge(START, f"agent{place}")
+    return graph.compile(saver)
+
+
+@pytest.mark.parametrize("how", ["deleted", "another checkpointer"])
+def test_a_thread_that_starts_anew_has_none_of_the_old_ones_counts(chain, driver, provider, how):
+    agent = chain.create_agent(driver.model, driver.tools, middleware=[chain.GateMiddleware(BUDGET)])
+    saver = chain.InMemorySaver()
+    for _ in range(2):
+        provider.play(Turn([refund(400)]), Turn([]))
+        as_nodes(saver if how == "deleted" else chain.InMemorySaver(), agent).invoke(PROMPT, THREAD)
+        saver.delete_thread("one")
+    assert driver.ran == [("refund", 400)] * 2
+
+
+def test_a_node_that_saves_no_checkpoints_keeps_its_limits_from_worker_to_worker(chain, driver, provider):
+    saver = chain.InMemorySaver()
+    for amount in (400, 101, 100):
+        provider.play(Turn([refund(amount)]), Turn([]))
+        agent = chain.create_agent(
+            driver.model, driver.tools, middleware=[chain.GateMiddleware(BUDGET)], checkpointer=False
+        )
+        as_nodes(saver, agent).invoke(PROMPT, THREAD)
+    assert driver.ran == [("refund", 400), ("refund", 100)]
+
+
+@pytest.mark.parametrize("option", ["context", "labels"])
+def test_parallel_agents_share_their_limits_though_their_options_differ(chain, driver, provider, option):
+    from threading import Barrier
+
+    gate, both = Gate(BUDGET), Barrier(2)
+
+    @chain.wrap_model_call
+    def in_step(request, handler):
+        response = handler(request)
+        both.wait(30)
+        return response
+
+    gates = [chain.GateMiddleware(gate, **{option: {"role": role}}) for role in ("sales", "support")]
+    agents = [chain.create_agent(driver.model, driver.tools, middleware=[in_step, one]) for one in gates]
+    provider.play(Turn([STATUS]), Turn([STATUS]), Turn([refund(400)]), Turn([refund(400)]))
+    as_nodes(chain.InMemorySaver(), *agents).invoke(PROMPT, THREAD)
+    assert driver.names == ["status", "status", "refund"]
+
+
+ADMINS_ONLY = {"rules": [{"id": "role", "tool": "refund", "unless": "context.role == 'admin'", "action": "reject"}]}
+
+
+def test_parallel_agents_do_not_see_one_anothers_context(chain, driver, provider):
+    gate = Gate(ADMINS_ONLY)
+    gates = [chain.GateMiddleware(gate, context={"role": "admin"}), chain.GateMiddleware(gate)]
+    agents = [chain.create_agent(driver.model, driver.tools, middleware=[one]) for one in gates]
+    provider.play(Turn([refund(1)]), Turn([]), Turn([refund(2)]))
+    as_nodes(chain.InMemorySaver(), *agents).invoke(PROMPT, THREAD | {"max_concurrency": 1}, durability="exit")
+    assert driver.ran == [("refund", 1)]
+
+
+def test_a_sub_agent_with_no_context_has_that_of_the_agent_that_called_it(chain, driver, provider):
+    def leading_to(colleague, **options):
+        def help(input: str) -> str:
+            """Ask a colleague."""
+            return colleague.invoke({"messages": [("user", input)]})["messages"][-1].text
+
+        return chain.create_agent(driver.model, [help], middleware=[chain.GateMiddleware(gate, **options)])
+
+    gate = Gate(ADMINS_ONLY)
+    last = chain.create_agent(driver.model, driver.tools, middleware=[chain.GateMiddleware(gate)])
+    provider.play(Turn([("help", '{"input": "task-1"}')]))
+    provider.play(Turn([("help", '{"input": "task-2"}')]), task="task-1")
+    provider.play(Turn([refund(1)]), task="task-2")
+    leading_to(leading_to(last, context={"role": "guest"}), context={"role": "admin"}).invoke(PROMPT)
+    assert (driver.ran, len(provider.requests["task-2"])) == ([], 2)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("then", ["resume", "update", "failed prompt"])
+def test_what_a_failed_step_learnt_is_kept_in_no_checkpoint_of_its_own(
+    chain, driver, provider, new_process, then, is_async
+):
+    failures = [RuntimeError("crashed")]
+
+    def crash() -> str:
+        """Fail once."""
+        if failures:
+            raise failures.pop()
+        return "fine"
+
+    def invoke(given):
+        new_process()
+        config = THREAD | {"max_concurrency": 1}
+        return asyncio.run(agent.ainvoke(given, config)) if is_async else agent.invoke(given, config)
+
+    rule = {"id": "known", "tool": "refund", "unless": "rollout.succeeded.status > 0", "action": "reject"}
+    gate, saver = chain.GateMiddleware({"rules": [rule]}), chain.InMemorySaver()
+    agent = chain.create_agent(driver.model, [*driver.tools, crash], middleware=[gate], checkpointer=saver)
+    provider.play(Turn([STATUS, ("crash", "{}")]))
+    with pytest.raises(RuntimeError, match="crashed"):
+        invoke(PROMPT)
+    listed = [one.config["configurable"]["checkpoint_id"] for one in saver.list(THREAD)]
+    assert listed == [one.config["configurable"]["checkpoint_id"] for one in agent.get_state_history(THREAD)]
+    if then == "update":
+        for _ in range(2):
+            agent.update_state(THREAD, {"messages": [("user", "Go on.")]}, as_node="tools")
+    elif then == "failed prompt":
+        provider.play(Turn([], status=400))
+        with pytest.raises(Exception, match="400"):
+            invoke(PROMPT)
+    provider.play(Turn([refund(1)]))
+    invoke(None)
+    assert driver.names == ["status", "refund"]
+
+
+@pytest.mark.parametrize("is_node", [False, True])
+def test_each_fork_of_a_paused_thread_runs_its_approved_call_and_counts_it_once(chain, driver, provider, is_node):
+    saver = chain.InMemorySaver()
+    gate = chain.GateMiddleware(ASKING_BUDGET)
+    agent = chain.create_agent(driver.model, driver.tools, middleware=[gate], checkpointer=None if is_node else saver)
+    agent = as_nodes(saver, agent) if is_node else agent
+    provider.play(Turn([refund(150)]))
+    agent.invoke(PROMPT, THREAD)
+    for thread in ("first", "second"):
+        for one in list(saver.list(THREAD)):
+            place = {"thread_id": thread, "checkpoint_ns": one.config["configurable"]["checkpoint_ns"]}
+            copy = saver.put({"configurable": place}, one.checkpoint, one.metadata, one.checkpoint["channel_versions"])
+            for task, channel, value in one.pending_writes:
+                saver.put_writes(copy, [(channel, value)], task)
+        provider.play(Turn([refund(351), refund(350)]), Turn([]))
+        agent.invoke(
+            chain.Command(resume={"decisions": [{"type": "approve"}]}), {"configurable": {"thread_id": thread}}
+        )
+    assert driver.ran == [("refund", 150), ("refund", 350)] * 2
+
+
+def test_a_node_that_the_first_release_paused_counts_its_call_once(chain, driver, provider):
+    """The sample's checkpoint is put where a larger graph keeps that of its node."""
+    sample = json.loads(Path(__file__).with_name("stored").joinpath("langchain-gate-v1.json").read_text())
+    saver, gate = chain.InMemorySaver(), chain.GateMiddleware(ASKING_BUDGET)
+    graph = as_nodes(saver, chain.create_agent(driver.model, driver.tools, middleware=[gate]))
+    provider.play(Turn([refund(150)]), Turn([refund(51), refund(50)]))
+    graph.invoke(PROMPT, THREAD)
+    place = graph.get_state(THREAD).tasks[0].state
+    checkpoint, metadata, _ = saver.serde.loads_typed(("msgpack", chain.b64decode(sample["checkpoint"])))
+    checkpoint["id"] = saver.get_tuple(place).checkpoint["id"]
+    saver.put(place, checkpoint, metadata, checkpoint["channel_versions"])
+    graph.invoke(chain.Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+    assert driver.ran == [("refund", 150), ("refund", 50)]

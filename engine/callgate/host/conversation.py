@@ -88,7 +88,7 @@ class Conversation:
                 self.answer(id, approval_of is not None, reason=_APPROVAL_USED if approved else NO_APPROVER)
                 decision = self._claim(id, name, args)
             if decision.action == "execute" and not self._gate.store:
-                are_first = [spent.add(one) for one in {decision.id, approval_of or decision.id}]
+                are_first = [spent.add(self.rollout.id, one) for one in {decision.id, approval_of or decision.id}]
                 if not all(are_first):  # Another resume of the same saved state got here first.
                     return self.claim(id, name, args, approved)
             return decision
@@ -116,13 +116,13 @@ class Conversation:
             return
         known = {self.decisions[id].id for id in ran if id in self.decisions}
         for decision in self.rollout.unclaimed(self.name):
-            if decision.id in known or spent.has(decision.id):
+            if decision.id in known or spent.has(self.rollout.id, decision.id):
                 self.rollout.spend(decision.id)
 
     def release(self, id: str) -> None:
         """A claimed call has paused before its end, and will be claimed again."""
         self.rollout.release(self.decisions[id].id)
-        spent.remove(self.decisions[id].id)
+        spent.remove(self.rollout.id, self.decisions[id].id)
 
     def answer(self, id: str, approved: bool, by: str | None = None, reason: str | None = None) -> None:
         """Answer an ask. Nothing happens to another call, or to an ask that was answered from outside meanwhile."""

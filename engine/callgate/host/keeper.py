@@ -41,13 +41,14 @@ class Keeper:
         self.options = options
 
     def start(
-        self, host: object, id: str | None, saved: Mapping[str, Any] | None = None, part: str = ""
+        self, host: object, id: str | None, saved: Mapping[str, Any] | None = None, part: str = "", **instead: Any
     ) -> Conversation:
         """The conversation of the framework's object `host`, which the framework calls `id`.
 
         `saved` is what `Conversation.snapshot` gave. `part` tells a sub-agent from its parent, if both have that id.
+        Options in `instead` take the place of the adapter's.
         """
-        given = self.options_for(host)
+        given = self.options_for(host) | instead
         rollout = self.gate.rollout(**{**given, "id": given.get("id") or id}, state=upgraded(saved) if saved else None)
         # Through a store, runs that are given one id share a rollout, in which each needs an open turn of its own.
         name = f"{id or new_id()}/{part}" if self.gate.store and given.get("id") else part

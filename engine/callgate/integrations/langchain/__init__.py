@@ -12,7 +12,7 @@ with importing("langchain"):
     from langchain_core.tools import BaseTool
     from langgraph.types import Command
 
-    from callgate.integrations.langchain import calls
+    from callgate.integrations.langchain import calls, partings
     from callgate.integrations.langchain.messages import (
         asked_ids,
         error_result,
@@ -26,6 +26,8 @@ with importing("langchain"):
     from callgate.integrations.langchain.threads import conversation_of, thread_of
 
 __all__ = ["GateMiddleware"]
+
+partings.install()
 
 
 class GateMiddleware(AgentMiddleware[Any, Any]):

@@ -21,9 +21,12 @@ class Saved(dict[str, Any]):
         """Whether the conversation has changed since the snapshot."""
         self.parting: dict[str, Any] = {}
         """The snapshot with which an earlier invocation ended, if this one may go on from it."""
+        self.checkpointer: object = None
+        """That of the thread, even if this agent saves no checkpoints."""
         self.conversation: Conversation | None = None
         self.has_joined = False
         """Whether the rollout is that of the agent which called this one as a tool."""
+        self.has_ended = False
         self.reached: set[str] = set()
         """The calls of this turn that got past all middleware in this invocation."""
         self.ran_earlier = set(self.snapshot.pop("ran", ()))
