@@ -104,4 +104,18 @@ def test_many_unanswered_moves_keep_the_state_small():
     rollout = GATE.rollout()
     for number in range(30):
         run(rollout, f"{ASKED}; cd part{number}")
-    assert len(rollout.snapshot()["shell_left_in"]) < 100
+    assert max(map(len, rollout.snapshot()["shells"].values())) < 100
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [("", "cd web"), ("helper", "cd api"), ("helper", "cd .."), ("", "cd ..")],
+        [("", "cd web && make"), ("helper", "cd api && make")] * 30,
+    ],
+)
+def test_moves_that_stay_inside_with_one_shell_and_with_two_refuse_nothing(lines):
+    rollout = GATE.rollout()
+    for conversation, line in lines:
+        run(rollout, line, conversation=conversation)
+    assert may_delete(rollout)

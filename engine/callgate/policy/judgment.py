@@ -43,5 +43,5 @@ class Judgment(Struct, frozen=True):
     amounts: tuple[Amount, ...] = ()
     stop_entry: str | None = None
     """The `stop_on` entry behind the action `stop`, if there is one."""
-    shell_ends_in: tuple[str, ...] = ()
-    """Where the call's command line may end, if it moves."""
+    shell_ends_in: dict[str, tuple[str, ...]] | None = None
+    """For each shell that the call's command line moves, where that may end."""

@@ -80,10 +80,10 @@ def confirm(step: Step, before: OpenCall, approved: OpenCall, given: Answer | No
     charge = charge_of(step, plan, judgment, conversation)
     approved = replace(approved, policy=step.setting.digest, charge=_joined(before.charge, charge))
     if judgment.effect.action in ("execute", "ask"):
-        move = charge.move if _shell_has_moved(state, before) else None
+        later_moves = charge.moves if _shell_has_moved(state, before) else ()
         is_answer = approved.effect != before.effect
         approved = settle(step, before, approved, given=given) if is_answer else exchange(step, before, approved)
-        if move:
+        for move in later_moves:
             shells.allow_for(state, move)
         return approved
     refused = settle(step, before, replace(approved, effect=judgment.effect), given=given)
@@ -104,15 +104,14 @@ def _is_stale(step: Step, asked: OpenCall) -> bool:
 
 
 def _shell_has_moved(state: State, asked: OpenCall) -> bool:
-    move = asked.charge.move if asked.charge else None
-    return asked.effect.action == "ask" and move is not None and shells.has_moved(state, move)
+    return asked.effect.action == "ask" and any(shells.has_moved(state, move) for move in asked.moves)
 
 
 def _joined(earlier: Charge | None, charge: Charge) -> Charge:
-    """A sum that the new policy does not keep still holds what the call added, and its move has been noted."""
+    """A sum that the new policy does not keep still holds what the call added, and its moves have been noted."""
     names = {addition.name for addition in charge.additions}
     others = [addition for addition in (earlier.additions if earlier else ()) if addition.name not in names]
-    return replace(charge, additions=(*charge.additions, *others), move=(earlier and earlier.move) or charge.move)
+    return replace(charge, additions=(*charge.additions, *others), moves=earlier.moves if earlier else ())
 
 
 def lapse(step: Step, ask: OpenCall) -> None:

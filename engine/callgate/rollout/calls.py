@@ -23,8 +23,9 @@ from callgate.rollout.step import Answered, Step
 
 def judged(step: Step, call: Call, plan: Plan, conversation: str) -> Judgment:
     scope = Scope(call, plan, step)
-    if has_shell := "shell" in plan.inspectors:
-        scope.shell_left_in = shells.places(step.state, shells.shell_of(conversation, plan.name))
+    starts = shells.starts(step.state, conversation, plan.name) if "shell" in plan.inspectors else None
+    if starts:
+        scope.shell_left_in = shells.union(*starts.values())
     judgment = judge(scope)
     if step.state.usage and any(usage.forgotten for usage in step.state.usage.values()):
         # One unreadable result must not wipe out what a rule knew to be bad.
@@ -34,9 +35,20 @@ def judged(step: Step, call: Call, plan: Plan, conversation: str) -> Judgment:
         judgment = with_larger_amounts(judgment, second)
     if step.observer:
         step.observer(scope, judgment)
-    if has_shell and judgment.effect.action in ("execute", "ask") and (ends := scope.leaves_shell_in()):
+    if starts and judgment.effect.action in ("execute", "ask") and (ends := _shell_ends(scope, starts)):
         return replace(judgment, shell_ends_in=ends)
     return judgment
+
+
+def _shell_ends(scope: Scope, starts: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """Each shell is followed from its own folders, or a `cd ..` in one would seem to leave where the other is."""
+    ends = {}
+    for shell, start in starts.items():
+        is_as_judged = start == scope.shell_left_in
+        from_start = scope if is_as_judged else Scope(scope.call, scope.plan, scope.situation, shell_left_in=start)
+        if end := from_start.leaves_shell_in():
+            ends[shell] = end
+    return ends
 
 
 def open_call(
@@ -71,8 +83,9 @@ def open_call(
     )
     step.state.add(opened)
     count(step, opened, 1)
-    if charge and charge.move:
-        (shells.allow_for if asked else shells.make)(step.state, charge.move)
+    if charge:
+        for move in charge.moves:
+            (shells.allow_for if asked else shells.make)(step.state, move)
     if step.setting.policy.reads_repeats and not opened.refused:
         with_its_turn = source.position is not None and not source.former_ids
         step.state.repeats.note_allowed(call, fingerprint, with_its_turn)
@@ -108,11 +121,10 @@ def copy_of(call: Call, id: str) -> Call:
 def charge_of(step: Step, plan: Plan, judgment: Judgment, conversation: str) -> Charge:
     amounts = [amount for amount in judgment.amounts if not amount.error]
     additions = tuple(sums.addition(one.counter, one.key, one.number, step.time or 0) for one in amounts)
-    move = None
-    if "shell" in plan.inspectors:
-        shell = shells.shell_of(conversation, plan.name)
-        move = Move(shells.places(step.state, shell), judgment.shell_ends_in, shell)
-    return Charge(plan.tags, plan.trial.tags if plan.trial else (), additions, move)
+    starts = shells.starts(step.state, conversation, plan.name) if "shell" in plan.inspectors else {}
+    ends = judgment.shell_ends_in or {}
+    moves = tuple(Move(shell, start, ends.get(shell, ())) for shell, start in starts.items())
+    return Charge(plan.tags, plan.trial.tags if plan.trial else (), additions, moves)
 
 
 def started(step: Step, call: OpenCall) -> OpenCall:
@@ -177,8 +189,8 @@ def exchange(step: Step, before: OpenCall, after: OpenCall) -> OpenCall:
     """Count and keep a call under another action. A refusal needs no arguments."""
     if after.refused:
         after = replace(after, charge=None, call=None, asked=after.asked and Asked(None), stage="decided")
-    if before.charge and before.charge.move:
-        shells.change(step.state, before.charge.move, before.effect.action, after.effect.action)
+    for move in before.moves:
+        shells.change(step.state, move, before.effect.action, after.effect.action)
     discard(step, before)
     step.state.add(after)
     count(step, after, 1)

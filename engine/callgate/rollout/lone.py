@@ -112,5 +112,5 @@ def _abandon_oldest_ask(step: Step) -> None:
         lapse(step, asks[0])
         # A host with its own approval flow may have run the call without telling us, so it goes on counting.
         reserve(step, asks[0], 1)
-        if asks[0].charge and asks[0].charge.move:
-            shells.allow_for(step.state, asks[0].charge.move)
+        for move in asks[0].moves:
+            shells.allow_for(step.state, move)

@@ -41,10 +41,10 @@ class Answer(Struct, frozen=True, omit_defaults=True):
 class Move(Struct, frozen=True):
     """The folders in which a shell may be, before a command line and after it."""
 
+    shell: str
     start: tuple[str, ...]
     end: tuple[str, ...]
     """Empty if the line does not move."""
-    shell: str = ""
 
 
 class Charge(Struct, frozen=True, omit_defaults=True):
@@ -53,7 +53,7 @@ class Charge(Struct, frozen=True, omit_defaults=True):
     tags: tuple[str, ...] = ()
     trial_tags: tuple[str, ...] = ()
     additions: tuple[Addition, ...] = ()
-    move: Move | None = None
+    moves: tuple[Move, ...] = ()
 
 
 class Asked(Struct, frozen=True, omit_defaults=True):
@@ -118,6 +118,10 @@ class OpenCall(Struct, frozen=True, omit_defaults=True, gc=False):
         """It may still run."""
         return self.stage == "decided" and not self.refused
 
+    @property
+    def moves(self) -> tuple[Move, ...]:
+        return self.charge.moves if self.charge else ()
+
     def without_shared_amounts(self) -> "OpenCall":
         """This very call, if it adds to no shared sum."""
         if not self.charge or not any(addition.shared for addition in self.charge.additions):
@@ -156,8 +160,6 @@ class State(Struct, omit_defaults=True):
     """The conversation of the latest turn."""
     tools: str | None = None
     """The digest of the rollout's own tools."""
-    shell_left_in: tuple[str, ...] = ()
-    """Where the latest command line that moved may have ended."""
     counts: Counts = field(default_factory=Counts)
     repeats: Repeats = field(default_factory=Repeats)
     usage: dict[str, Usage] = {}
@@ -178,7 +180,7 @@ class State(Struct, omit_defaults=True):
     sums: dict[str, Sum] = {}
     memory: dict[str, Remembered] = {}
     shells: dict[str, tuple[str, ...]] = {}
-    """As `shell_left_in`, for each tool in each conversation."""
+    """The folders in which each lasting shell may be, once a line has moved it."""
 
     def get(self, decision_id: str) -> OpenCall | None:
         return self.executes.get(decision_id) or self.asks.get(decision_id) or self.refusals.get(decision_id)
