@@ -202,3 +202,17 @@ def test_a_tools_name_shows_no_secret_and_no_control(audit):
     outcome = audit([conversation(call("a", '\x9b\u202ew{"password": "hunter2"}'))])
     assert outcome.out.isascii()
     assert fields(outcome, "tool") == [('\x9b\u202ew{"password": "[masked]"}',)]
+
+
+@pytest.mark.parametrize("source", ["vars.api_key", "context.api_key", "rollout.memory.last", "args.api_key"])
+def test_a_message_shows_no_secret_that_it_quotes(audit, source):
+    secrets = {name: f"Zq1{name}aaaabbbb" for name in ("vars", "context", "rollout", "args")}
+    policy = {
+        "vars": {"api_key": secrets["vars"]},
+        "remember": {"last": {"tool": "login", "value": "result.json.token"}},
+        "rules": [{"id": "no", "tool": "refund", "action": "reject", "message": f"use ${{{source}}}"}],
+    }
+    login = call("a", "login"), answer("a", json.dumps({"token": secrets["rollout"]}))
+    record = conversation(*login, call("b", args={"api_key": secrets["args"]}), context={"api_key": secrets["context"]})
+    outcome = audit([record], policy=policy)
+    assert outcome.objects[1]["message"] == "use [masked]" and "Zq1" not in outcome.out

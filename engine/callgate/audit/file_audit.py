@@ -43,7 +43,8 @@ class Settings:
     @cached_property
     def follows_state(self) -> bool:
         """Whether results and turns without calls make any difference."""
-        return bool(self.log or self.gate.policy.keeps_state or self.gate.stop_on)
+        policy = self.gate.policy
+        return bool(self.log or policy.keeps_state or policy.quotes_memory or policy.stop_on)
 
 
 @dataclass(slots=True)

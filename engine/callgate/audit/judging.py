@@ -8,7 +8,7 @@ that ran counts as approved, and a call that its host refused is withdrawn.
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -21,8 +21,11 @@ from callgate.formats import normalize, result_text
 from callgate.formats.failures import reports_failure
 from callgate.formats.plain import encodable
 from callgate.model import Decision, Response, Stop
+from callgate.policy.judgment import Judgment
+from callgate.policy.scope import Scope
+from callgate.rollout.step import Step
 from callgate.trace.cut_calls import arrived
-from callgate.trace.display import mask_call
+from callgate.trace.display import mask_call, mask_message
 
 _BY = "transcript"
 """Who the decision log says answered an ask, or held a call back."""
@@ -47,7 +50,7 @@ class _Open(msgspec.Struct, eq=False):
     finding: Finding
     decision: Decision
     message: str | None
-    """The decision's first, which an answer replaces."""
+    """The decision's first, which an answer replaces. Only a report shows it."""
     key: tuple[str, str]
     is_answered: bool
 
@@ -65,6 +68,10 @@ class AuditedRollout:
             context={**settings.context, **context} if context else settings.context,
             labels=labels_for(audit.file) if settings.log else None,
         )
+        self._quotable: list[object] = []
+        """What the latest turn's messages may quote, besides each call's arguments."""
+        if audit.report:
+            self._rollout.observer = self._note_quotable
         self._needs_time, self._is_timed = bool(settings.log or policy.reads_time), False
         self._turns = self._undecided_turns = 0
         self._has_diverged = False
@@ -141,6 +148,12 @@ class AuditedRollout:
         if is_followed:
             self._follow(read, decisions)
 
+    def _note_quotable(self, scope: Scope, judgment: Judgment) -> None:
+        if judgment.effect.message:
+            step = cast(Step, scope.situation)
+            memory = step.named_memory() if self._policy.quotes_memory else None
+            self._quotable = [self._policy.version.vars, step.context, memory]
+
     def _count(self, stop: Stop | None, has_calls: bool, is_measured: bool) -> None:
         tally = self._audit.tally
         if not self._turns:
@@ -177,7 +190,9 @@ class AuditedRollout:
                 diverged=self._has_diverged,
             )
             key = turn.conversation, call.id
-            self._by_id[key] = _Open(finding, decision, decision.message, key, is_answered=call.syntax == "lost")
+            message = decision.message if self._audit.report else None
+            message = message and mask_message(message, [*self._quotable, call.args], self._policy.version.redact)
+            self._by_id[key] = _Open(finding, decision, message, key, is_answered=call.syntax == "lost")
             opened.append(self._by_id[key])
         self._open += opened
 
