@@ -1,7 +1,9 @@
 """`callgate mcp` between a real client and a server, each in a process of its own."""
 
 import asyncio
+import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -79,10 +81,24 @@ def test_each_action_has_its_effect_and_an_edit_applies_with_the_counts_kept(wri
 
     asyncio.run(run())
     assert made() == ["ask_yes", "fine"]
-    ((pid, setting),) = {tuple(path.read_text().split()) for path in Path().glob("*.made")}
+    ((_, setting),) = {tuple(path.read_text().split()) for path in Path().glob("*.made")}
     assert (setting, (state / "store.db").exists()) == ("set", True)
+
+
+def test_a_server_that_outlives_its_input_is_stopped_even_if_the_client_loses_patience(tmp_path):
+    server = ["sh", "-c", '"$@"; echo "ended $$" >&2; exec sleep 60', "sh", *OLD_SERVER]
+    command = [sys.executable, "-m", "callgate", "mcp", "--policy", "loops", "--store", "a.db", "--", *server]
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=tmp_path, text=True) as gate:
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}), file=gate.stdin)
+        gate.stdin.flush()
+        assert "Make files." in gate.stdout.readline()
+        gate.stdin.close()
+        pid = next(int(line.split()[1]) for line in gate.stderr if line.startswith("ended"))
+        gate.terminate()
     with pytest.raises(ProcessLookupError):
-        os.kill(int(pid), 0)
+        os.kill(pid, 0)
 
 
 def test_a_stop_outlives_the_process_only_under_an_id(write):

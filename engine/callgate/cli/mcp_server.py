@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from typing import Any
 
 from fastmcp.client.transports import StdioTransport
@@ -36,6 +37,8 @@ async def serve(gates: ReloadingGate, command: list[str], rollout_id: str) -> No
         # The banner would also look for a newer FastMCP on the network.
         await proxy.run_stdio_async(show_banner=False, log_level="WARNING")
     finally:
+        # A client waits as long for this process to end as this one waits for the server, which it must still stop.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         await transport.close()
 
 
