@@ -72,6 +72,8 @@ def is_refused(folder, tool, **args):
         *("find . -type f -not -name .env -exec grep KEY {} +", "find . -maxdepth 1 -type f -exec grep TOKEN {} +"),
         *("find . ! -path './web/*' -exec grep TOKEN {} +", "find . ! -path '*/api/*' -exec grep TOKEN {} +"),
         *("find . ! -path './api/*' -exec grep TOKEN {} +", "find . ! -name web -exec grep TOKEN {} +"),
+        *("find web ! -path './web/*' -exec grep TOKEN {} +", "find web ! -path '*/web/*' -exec grep TOKEN {} +"),
+        *("find web ! -path 'web/api/*' -exec grep TOKEN {} +", "find . ! -name 'web/*' -exec grep LIVE {} +"),
         "find . -name src -prune -o -type f -exec grep KEY {} +",
         *("find . -name '*.py' | xargs grep KEY", "find src -type f -exec cat {} +", "echo KEY | grep KEY"),
     ],

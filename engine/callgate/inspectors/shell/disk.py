@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -161,5 +162,10 @@ def _ignored_above(folder: str) -> list[Globs] | None:
 
 
 def _gitignore(folder: str) -> Globs:
-    lines = (read_small(f"{folder}/.gitignore") or b"")[:_MAX_IGNORE_BYTES].decode(errors="replace").splitlines()
+    return _globs_in((read_small(f"{folder}/.gitignore") or b"")[:_MAX_IGNORE_BYTES], folder)
+
+
+@lru_cache(maxsize=64)
+def _globs_in(text: bytes, folder: str) -> Globs:
+    lines = text.decode("utf-8-sig", errors="replace").splitlines()
     return Globs((line.rstrip() for line in lines if line.strip() and not line.startswith("#")), folder)

@@ -8,7 +8,7 @@ from callgate.inspectors.shell.options import Options, has
 from callgate.inspectors.shell.text import UNKNOWN, shown
 
 _MAX_LENGTH = 1000
-_MAX_WORK = 1 << 28
+_MAX_WORK = 1 << 30
 """At worst, RE2 takes a step for each byte and each of the pattern's instructions."""
 _POSIX_PART = re.compile(r"\[\^?\]?(?:\[:\w+:\]|[^\]])*+\]|\\.|\*+|[(){}|+?]")
 # RE2 lacks these. A pattern matches no less without them.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import dropwhile
 
+from callgate.inspectors.places import may_match
 from callgate.inspectors.shell.finders import find_starts
 from callgate.inspectors.shell.limits import Budget
 from callgate.inspectors.shell.options import has, scan, split
@@ -112,6 +113,7 @@ def _grep(program: str, args: list[str], budget: Budget) -> Search | None:
 
 def _find(args: list[str]) -> Search | None:
     """Only a `find` whose tests must all hold. Those that do not go by name are taken to hold."""
+    starts = find_starts(args)
     words = dropwhile(lambda arg: not arg.startswith(("-", "!", "(")), args)
     included, excluded, excluded_paths, depths = [], [], [], []
     for word in words:
@@ -124,15 +126,22 @@ def _find(args: list[str]) -> Search | None:
         elif test in ("-name", "-iname") and not negated:
             included.append(value)
         elif test in ("-name", "-iname"):
-            excluded.append(f"!{value}")
+            excluded += [] if "/" in value else [f"!{value}"]
         elif test == "-path" and negated and value.endswith("*"):
-            # Here a `*` fits slashes too.
-            path = f"*{value}" if value.startswith("*/") else value.removeprefix(".")
-            excluded_paths.append(f"!{path}")
+            excluded_paths += _without_path(value, starts)
         elif test not in _FIND_TESTS or (test == "-type" and (value == "f") == negated):
             return None
     globs = (*(included[:1] or ["*"]), *excluded, _ANY_FOLDER, *excluded_paths)
-    return Search(find_starts(args), names_only=True, depth=_depth(depths), globs=globs)
+    return Search(starts, names_only=True, depth=_depth(depths), globs=globs)
+
+
+def _without_path(pattern: str, starts: list[str]) -> list[str]:
+    """The glob for `! -path PATTERN`, if one does the same. `find` tries it on a path as that is printed."""
+    first, _, rest = pattern.partition("/")
+    tops = {start.partition("/")[0] for start in starts}
+    if first == "*" and not any(may_match(rest.partition("/")[0], top) for top in tops):
+        return [f"!**/{rest}"]
+    return [f"!/{pattern.removeprefix('./')}"] if tops == {first} else []
 
 
 def _depth(given: list[str]) -> int:
