@@ -71,6 +71,8 @@ def test_markup_in_reasoning_counts_when_nothing_else_was_said(end):
         "Harmony sends it to=functions.name on a channel.",
         '<invoke name="pay" partnerLink="bank"/>',
         '{"name": "Ada", "age": 36}',
+        "[Point(x=1), Point(x=2)]",
+        "[see(below)](a.md)",
         '{"name": "add", "parameters": {"type": "object"}}',
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from callgate import Gate, ResponseError
 from callgate.formats.parsed import read_parsed_turn
 from callgate.tools import Toolset
-from tests.formats.templates import CALLS, TURNS, glm, hermes, kimi, qwen
+from tests.formats.templates import CALLS, TURNS, as_object, glm, harmony, hermes, kimi, qwen
 
 each_template = pytest.mark.parametrize("turn", TURNS.values(), ids=TURNS)
 each_stop = pytest.mark.parametrize("stop", ["length", "stop", "tool_use", None])
@@ -263,3 +263,86 @@ def test_what_the_model_said_holds_no_reasoning_and_no_token_of_the_template(tex
     verdict = GATE.decide_calls(calls, stop="stop", text=text)
     turn, *_ = verdict.reply({call.id: "ok" for call in verdict.to_execute})
     assert (verdict.response.text, turn["reasoning_content"]) == (said, "Hm.")
+
+
+@pytest.mark.parametrize("rest", ["", "\nBut wait, that wou", "\nNo.</think>\n\n"])
+@pytest.mark.parametrize("stop", ["length", {"type": "length"}])
+def test_a_draft_does_not_run_if_the_turn_was_cut_before_any_answer(rest, stop):
+    text = f"<think>Maybe\n{hermes('rm', ARGS)}{rest}"
+    assert fates([("rm", ARGS)], stop=stop, text=text) == ["truncated_arguments"]
+
+
+@pytest.mark.parametrize("stop", ["stop", "tool_use", None])
+def test_a_call_runs_if_the_model_ended_its_turn_there_and_forgot_to_close_its_reasoning(stop):
+    assert fates([FIRST], stop=stop, text=f"<think>So:\n{hermes(*FIRST)}<|im_end|>") == ["execute"]
+
+
+@pytest.mark.parametrize("write", [hermes, qwen, glm, kimi, harmony, as_object])
+def test_the_end_of_reasoning_inside_an_argument_hides_no_cut_and_refuses_no_call(write):
+    call = ("write", {"text": "Strip </think> from it"})
+    text = write(*call)
+    assert fates([call], stop="stop", text=text) == ["execute"]
+    assert fates([], stop="length", text=text[: text.index(" it")]) == ["lost_call"]
+
+
+def test_a_call_inside_an_argument_that_was_cut_does_not_run():
+    text = "Sure.\n" + qwen("write", {"text": f"<think>Hm.</think>{hermes('rm', ARGS)} and more"})
+    assert fates([("rm", ARGS)], stop="length", text=text[: text.index("more")]) == ["truncated_arguments"]
+
+
+@pytest.mark.parametrize(
+    ("written", "parsed"),
+    [
+        ({"text": "a; b"}, {"text": "a"}),
+        ({"text": "a}", "dry_run": True}, {"text": "a}"}),
+        ({"edits": [{"new": "a```b"}]}, {"edits": [{"new": "a"}]}),
+        ({"paths": ["a", "b"]}, {"paths": ["a"]}),
+    ],
+)
+@pytest.mark.parametrize("write", [hermes, kimi])
+def test_a_whole_call_of_which_the_parser_kept_only_a_part_does_not_run(write, written, parsed):
+    assert fates([("write", parsed)], stop="stop", text=write("write", written)) == ["malformed_arguments"]
+
+
+def test_a_value_that_the_parser_only_converted_runs():
+    text = hermes("write", {"n": "10", "x": 1.0, "paths": '["a"]', "mode": None})
+    assert fates([("write", {"n": 10, "x": 1, "paths": ["a"]})], stop="stop", text=text) == ["execute"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{as_object('read', ARGS)}\n{as_object('rm', {'path': 'src'})}",
+        "[read(path='a'), rm(path='src')]",
+    ],
+)
+def test_calls_with_no_tag_are_seen_to_be_whole_or_cut(text):
+    whole = [("read", ARGS), ("rm", {"path": "src"})]
+    assert fates(whole, stop=None, text=text) == ["execute", "execute"]
+    assert fates(whole[:1], stop="length", text=text[: text.index("src")]) == ["execute", "lost_call"]
+
+
+@pytest.mark.parametrize(
+    "answer", ['{{"name": "{}", "parameters": {{"a": 1}}}}', "[{}(a=1)]", 'Write <tool_call>{{"name": "{}"}} there.']
+)
+def test_an_answer_that_looks_like_a_call_is_lost_only_if_it_names_a_tool(answer):
+    gate = Gate(tools=[{"name": "read", "inputSchema": {}}])
+    assert not gate.decide_calls([], stop="stop", text=answer.format("point")).decisions
+    assert gate.decide_calls([], stop="stop", text=answer.format("read")).decisions[0].rule == "lost_call"
+
+
+def test_a_call_with_no_arguments_runs_though_it_follows_a_space():
+    text = "Let me look. " + glm("ls", {}) + glm("read", ARGS)
+    assert fates([("ls", {}), ("read", ARGS)], stop="stop", text=text) == ["execute", "execute"]
+
+
+@pytest.mark.parametrize(("write", "tag"), [(qwen, "<parameter=path>"), (glm, "<arg_value>")])
+@pytest.mark.parametrize("sentence", ["Open it with {} first.", "It is `{}`."])
+def test_a_value_may_mention_the_tag_that_opens_a_value(write, tag, sentence):
+    call = ("write", {"text": sentence.format(tag), "path": "a"})
+    assert fates([call], stop="stop", text=write(*call)) == ["execute"]
+
+
+def test_a_call_in_python_may_hold_the_tags_of_another_template():
+    text = "<|python_start|>[write(text='</function>')]<|python_end|><|eot|>"
+    assert fates([("write", {"text": "</function>"})], stop="stop", text=text) == ["execute"]

@@ -38,7 +38,9 @@ class Attempt:
     @property
     def holds_closing_tag(self) -> bool:
         """Whether an argument holds a tag at which a parser may take the value or the call to be over."""
-        return any(_CLOSING_TAG.search(part) for part in (self.values if self.notation == "tags" else [self.body]))
+        if self.notation == "tags":
+            return any(map(_CLOSING_TAG.search, self.values))
+        return any(tag.strip() in self.body for tag in self.closers if "<" in tag)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +72,9 @@ class Prose:
 _NAME = r"(?P<name>\w[\w.:/-]{0,127}+)"
 _OBJECT = r"""\s*+(?=\{\s*+(?:["'}]|\w++:|\Z))"""
 _LIST = rf"\s*+\[?{_OBJECT}"
-_NEXT_OBJECT = rf"\s*+[,;]{_OBJECT}|\s*+,\s*+\Z"
+_NEXT_OBJECT = rf'\s*+[,;]{_OBJECT}|\s*+,\s*+\Z|\s*+(?=\{{\s*+"(?:name|type": ?"function)")'
 _FUNCTION = rf"[\s,\[]*+{_NAME}(?=\()"
+_NEXT_FUNCTION = rf"{_FUNCTION}|,\s*+[\w.]++\Z"
 _PREFIX = r"(?:\w{1,16}:|｜DSML｜ ?)?"
 _TOOL_CALL = r"<(?:\w{1,16}[:_])?tool_call>"
 _TOOL_CODE = r"tool_code\s++(?:print\()?default_api\."
@@ -93,7 +96,7 @@ _MARKERS = (
     _Marker("<function=", rf"{_NAME}>?{_OBJECT}"),
     _Marker(r"<\|python_tag\|>", _LIST, again=_NEXT_OBJECT),
     # Calls written as Python: Llama, LFM and Olmo.
-    _Marker(r"<\|(?:python_tag|python_start|tool_call_start)\|>|<function_calls>", _FUNCTION, "code", _FUNCTION),
+    _Marker(r"<\|(?:python_tag|python_start|tool_call_start)\|>|<function_calls>", _FUNCTION, "code", _NEXT_FUNCTION),
     # Mistral, old and new.
     _Marker(r"\[TOOL_CALLS\]", _LIST, again=_NEXT_OBJECT),
     _Marker(r"\[TOOL_CALLS\]", rf"{_NAME}(?:\[CALL_ID\]\w*+)?(?:\[ARGS\])?{_OBJECT}"),
@@ -140,12 +143,16 @@ _MARKERS = (
         _NEVER,
     ),
 )
-# Llama's JSON calls have no tag, so they count only as the start of a text. A tool's definition is no call.
-_UNTAGGED = _Marker(
-    "",
-    r'\s*+(?:\[\s*+)?(?=\{\s*+(?:"type": ?"function",\s*+)?"name": ?"[\w.-]++",\s*+"(?:parameters|arguments)": ?\{'
-    r'(?!\s*+"(?:type": ?"object"|properties")))',
-    again=_NEXT_OBJECT,
+# Llama may write calls with no tag, in JSON or in Python. They count only as the start of a text.
+_UNTAGGED = (
+    # A tool's definition is no call.
+    _Marker(
+        "",
+        r'\s*+(?:\[\s*+)?(?=\{\s*+(?:"type": ?"function",\s*+)?"name": ?"[\w.-]++",\s*+"'
+        r'(?:(?:parameters|arguments)": ?\{(?!\s*+"(?:type": ?"object"|properties"))|(?:par|arg)\w*+"?:? ?\Z))',
+        again=_NEXT_OBJECT,
+    ),
+    _Marker("", rf"\s*+\[(?=[a-z]){_NAME}(?=\((?:\w++=|\)[],]|\w*+\)?\Z))", "code", _NEXT_FUNCTION),
 )
 # A tag that looks like XML closes as in XML. Any other that is not listed here has nothing to close it.
 _CLOSERS = {
@@ -163,7 +170,7 @@ _CLOSERS = {
     "[TOOL_REQUEST]": "[END_TOOL_REQUEST]",
 }
 _END_OF_TURN = (
-    r"<\|(?:im_end|eot_id|eom_id|endoftext|end_of_text|end|return|call|user|observation)\|>"
+    r"<\|(?:im_end|eo[tm](?:_id)?|endoftext|end_of_text|end|return|call|user|observation)\|>"
     r"|<｜end▁of▁sentence｜>|</s>|<(?:seed:)?eos>|<end_of_turn>|<turn\|>|<\|tool_response>|\[e~\["
 )
 _START_OF_REASONING = re.compile(
@@ -180,7 +187,7 @@ _PARTS_OF_ANGLED_TAGS = ("_call", "<function", "<|", "｜", "invoke name=", "<TO
 _PARTS_OF_OTHER_TAGS = ("[TOOL_", "to=functions.", "functools[", "default_api")
 _TAG_OR_CODE = re.compile(rf"{_TAG.pattern}|```*+|~~~++|\n\n(?:(?: {{4}}|\t).*+\n?)++|`")
 _HEADS = [(marker, re.compile(f"(?:{marker.tag})(?:{marker.head})")) for marker in _MARKERS]
-_UNTAGGED_HEAD = re.compile(_UNTAGGED.head)
+_UNTAGGED_HEADS = [(marker, re.compile(marker.head)) for marker in _UNTAGGED]
 _NAME_FIELD = re.compile(rf"""["'](?:tool_)?name["']\s*+:\s*+["']{_NAME}["']""")
 
 # A string that never ends takes the rest of the text. A tag outside any string shows that a bracket is missing.
@@ -193,14 +200,12 @@ _BRACKETS: dict[Notation, re.Pattern[str]] = {
     ),
 }
 _ELEMENT = re.compile(rf"<(?P<end>/)?{_PREFIX}(?P<element>\w++)(?:[ =][^<>\n]*+)?>")
-_CLOSING_TAG = re.compile(
-    rf"</{_PREFIX}(?:tool_call|function|function_calls|invoke|parameter|param|arg_value)>"
-    r"|<\|(?:tool_call_end|call)\|>|<tool_call\|>|<｜tool▁call▁end｜>"
-)
+_CLOSING_TAG = re.compile(rf"</{_PREFIX}(?:tool_call|function|function_calls|invoke|parameter|param|arg_value)>")
 _FINISHED = re.compile(rf"(?:{_END_OF_TURN}|</{_PREFIX}tool_call>)\Z")
 _NO_ANSWER = re.compile(rf"\s*+(?:{_END_OF_TURN})?\s*+\Z")
 _AFTER_A_WORD = re.compile(r"""(?:[^\W\d] |["'(“‘])\Z""")
 _AFTER_A_SPACE = re.compile(r"""(?:[^\s>] |["'(“‘])\Z""")
+_BETWEEN_WORDS = re.compile(r"(?:\w |`)<[^>]++>[ `,.]")
 _LONGEST_STUMP = 256
 _LONGEST_TAG = 64
 
@@ -210,25 +215,31 @@ def find_attempts(text: str, *, quoted: bool = False) -> list[Attempt]:
 
     Args:
         text: What a model wrote.
-        quoted: Also take markup that is quoted as code, as many parsers do.
+        quoted: Also take markup that is quoted as code or in a sentence, as many parsers do.
 
     Returns:
         One attempt for each call. A tag that the text only mentions gives none.
     """
     parts = _PARTS_OF_ANGLED_TAGS + _PARTS_OF_OTHER_TAGS if "<" in text else _PARTS_OF_OTHER_TAGS
     may_have_tag = any(map(text.__contains__, parts))
-    if not may_have_tag and '"name"' not in text:
+    if not may_have_tag and '"name"' not in text and not text.lstrip().startswith("["):
         return []
     start = _start_of_answer(text)
-    if not (may_have_tag and _TAG.search(text, start)) and not _UNTAGGED_HEAD.match(text, start):
+    if not (may_have_tag and _TAG.search(text, start)) and not _find_untagged_head(text, start):
         return []
-    return _scan(text, start, _TAG if quoted else _TAG_OR_CODE)
+    return _scan(text, start, quoted=quoted)
 
 
 def find_drafts(text: str) -> list[Attempt]:
     """The calls that a model wrote in its reasoning, before it went on to an answer."""
     start = _start_of_answer(text)
-    return _scan(text[:start], 0, _TAG) if start else []
+    return _scan(text[:start], 0, quoted=True) if start else []
+
+
+def ends_in_reasoning(text: str) -> bool:
+    """Whether a text shows reasoning and nothing after it."""
+    closing = _end_of_reasoning(text)
+    return bool(_NO_ANSWER.match(text, closing.end()) if closing else _START_OF_REASONING.match(text))
 
 
 def whole_calls(text: str) -> str:
@@ -279,41 +290,51 @@ def is_finished(text: str) -> bool:
     return _FINISHED.search(text.rstrip()[-_LONGEST_TAG:]) is not None
 
 
-def _scan(text: str, position: int, signs: re.Pattern[str]) -> list[Attempt]:
+def _scan(text: str, position: int, *, quoted: bool) -> list[Attempt]:
     attempts: list[Attempt] = []
-    if head := _UNTAGGED_HEAD.match(text, position):
-        position = _read_calls(text, _UNTAGGED, head, attempts)
-    stump = None
+    if found := _find_untagged_head(text, position):
+        position = _read_calls(text, *found, attempts)
+    signs, stump = _TAG if quoted else _TAG_OR_CODE, None
     while sign := signs.search(text, position):
         position = sign.end()
         if sign[0].startswith("\n"):
             continue  # An indented block of code.
         if sign[0].endswith(("`", "~")):
             position = _end_of_code(text, sign)
-        elif found := _find_head(text, sign.start()):
+            continue
+        may_be_mention = not quoted and _is_within_sentence(text, sign.start())
+        if found := _find_head(text, sign.start(), may_be_mention=may_be_mention):
             position = _read_calls(text, *found, attempts)
             stump = None
-        elif stump is None and _is_stump(text, sign):
+        elif stump is None and not may_be_mention and _is_stump(text, sign):
             stump = Attempt("", closed=False, start=sign.start(), end=len(text))
     return [*attempts, stump] if stump else attempts
 
 
 def _end_of_reasoning(text: str) -> re.Match[str] | None:
-    opening = _START_OF_REASONING.match(text)
-    return (_END_OF_HARMONY_MESSAGE if opening and opening["harmony"] else _END_OF_REASONING).search(text)
+    if opening := _START_OF_REASONING.match(text):
+        return (_END_OF_HARMONY_MESSAGE if opening["harmony"] else _END_OF_REASONING).search(text)
+    # The prompt may have opened the reasoning, or there is none and the tag stands in an argument.
+    closing = _END_OF_REASONING.search(text)
+    return None if closing is None or _is_in_an_argument(text, closing.start()) else closing
+
+
+def _is_in_an_argument(text: str, position: int) -> bool:
+    """A call that is never closed may be a draft that the model gave up, unless no thought comes before it."""
+    if not _TAG.search(text, 0, position) and not _find_untagged_head(text, 0):
+        return False
+    attempts = _scan(text, 0, quoted=True)
+    around = next((attempt for attempt in attempts if attempt.start < position < attempt.end), None)
+    if around is None:
+        return False
+    before = _TEMPLATE_TOKEN.sub("", _TAG.sub("", text[: attempts[0].start]))
+    return around.closed or not before.strip() or "<think>" in text[around.start : position]
 
 
 def _start_of_answer(text: str) -> int:
     """Where the reasoning ends, or 0 if there is none or nothing follows it."""
     closing = _end_of_reasoning(text)
-    if closing is None or _NO_ANSWER.match(text, closing.end()):
-        return 0
-    # The prompt may have opened the reasoning, or there is none and the tag stands in an argument.
-    if not _START_OF_REASONING.match(text) and _TAG.search(text, 0, closing.start()):
-        attempts = _scan(text, 0, _TAG)
-        if any(attempt.closed and attempt.start < closing.start() < attempt.end for attempt in attempts):
-            return 0
-    return closing.end()
+    return 0 if closing is None or _NO_ANSWER.match(text, closing.end()) else closing.end()
 
 
 def _announcement(text: str, attempt: Attempt) -> str:
@@ -337,11 +358,15 @@ def _closers(head: re.Match[str]) -> tuple[str, ...]:
     return bracket, fence, _closer(tag[0]) if tag else ""
 
 
-def _find_head(text: str, start: int) -> tuple[_Marker, re.Match[str]] | None:
+def _find_head(text: str, start: int, *, may_be_mention: bool) -> tuple[_Marker, re.Match[str]] | None:
     for marker, pattern in _HEADS:
-        if (head := pattern.match(text, start)) and not (marker.is_faint and _is_within_sentence(text, start)):
+        if (head := pattern.match(text, start)) and not (marker.is_faint and may_be_mention):
             return marker, head
     return None
+
+
+def _find_untagged_head(text: str, start: int) -> tuple[_Marker, re.Match[str]] | None:
+    return next(((marker, head) for marker, pattern in _UNTAGGED_HEADS if (head := pattern.match(text, start))), None)
 
 
 def _is_within_sentence(text: str, start: int) -> bool:
@@ -351,7 +376,7 @@ def _is_within_sentence(text: str, start: int) -> bool:
 
 def _is_stump(text: str, tag: re.Match[str]) -> bool:
     """Whether the text ends so soon after a tag that the call has no head yet."""
-    if len(text) - tag.end() > _LONGEST_STUMP or _is_within_sentence(text, tag.start()):
+    if len(text) - tag.end() > _LONGEST_STUMP:
         return False
     rest = text[tag.end() :].strip()
     is_prose = re.search(r"^[.,:;!?)*|]|\w\S? +\w|[^\0-\x7f]|(?<!functions)\.\Z", re.sub("<[^>]*>?", "\n", rest))
@@ -371,7 +396,7 @@ def _end_of_code(text: str, opening: re.Match[str]) -> int:
 
 def _read_calls(text: str, marker: _Marker, first: re.Match[str], attempts: list[Attempt]) -> int:
     """Add the calls under one tag to `attempts`, and return where they end."""
-    is_doubtful = marker is _UNTAGGED or bool(_AFTER_A_WORD.search(text, max(first.start() - 2, 0), first.start()))
+    is_doubtful = not marker.tag or bool(_AFTER_A_WORD.search(text, max(first.start() - 2, 0), first.start()))
     closers = () if marker.notation == "tags" else _closers(first)
     read = _read_elements if marker.notation == "tags" else _read_brackets
     head: re.Match[str] | None = first
@@ -429,8 +454,9 @@ def _read_elements(text: str, marker: _Marker, head: re.Match[str]) -> Attempt:
         if tag["element"] != element:
             continue
         if not tag["end"]:
-            # A value may mention the element, as in `usage: ls <parameter>` or `<parameter name="a"/>`.
-            if marker.value in tag[0] and not tag[0].endswith("/>"):
+            # A value may mention the element, as in `ls <parameter>`, `<parameter name="a"/>` or `an <arg_value> tag`.
+            is_in_sentence = depth > 0 and _BETWEEN_WORDS.search(text, tag.start() - 2, tag.end() + 1)
+            if marker.value in tag[0] and not tag[0].endswith("/>") and not is_in_sentence:
                 if depth == 0:
                     value_start = tag.end()
                 depth += 1

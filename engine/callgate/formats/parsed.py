@@ -10,7 +10,8 @@ from enum import Enum
 from typing import Any, Protocol
 
 from callgate.formats.envelope import Document
-from callgate.formats.markup import Attempt, find_attempts, find_drafts, is_finished, read_prose
+from callgate.formats.markup import Attempt, ends_in_reasoning, find_attempts, find_drafts, is_finished, read_prose
+from callgate.formats.plain import json_text
 from callgate.formats.request import Request
 from callgate.formats.sources import normalize
 from callgate.formats.stops import TOOL_USE_WORDS, as_count, may_cut_a_call
@@ -90,7 +91,7 @@ def read_parsed_turn(
         output_tokens: How many tokens the completion has.
         max_tokens: How many it was allowed. A completion that used them all counts as cut.
         stop_reasons: What a policy says of finish reasons that callgate does not know.
-        tools: Gives the rollout's tools. It is called only if the text ends between two arguments.
+        tools: Gives the rollout's tools. It is called only if the text alone leaves a doubt.
 
     Returns:
         A response with the calls in their order, and then a lost call if the text attempts more than those.
@@ -108,7 +109,7 @@ def read_parsed_turn(
     word, stop_string = _read_finish_reason(stop)
     drafts, attempts = find_drafts(text), find_attempts(text)
     if len(drafts) + len(attempts) < len(parsed):
-        # This parser takes calls out of quoted code too.
+        # This parser takes calls out of quoted code and sentences too.
         attempts = max(attempts, find_attempts(text, quoted=True), key=len)
 
     body = {
@@ -129,13 +130,15 @@ def read_parsed_turn(
             ending.stop_tag = _USUAL_STOP_STRING
 
     written = [_read(draft, is_draft=True) for draft in drafts] + [_read(one, is_draft=False) for one in attempts]
-    lost = _compare(delivered, written, ending)
+    lost = [attempt for attempt in _compare(delivered, written, ending) if _is_meant_as_call(attempt, tools)]
+    # A model that is cut off while it thinks has not yet settled on any call that it wrote there.
+    is_still_thinking = bool(delivered) and not _has_ended_its_turn(response, text) and ends_in_reasoning(text)
     is_in_tags = any(attempt.notation == "tags" for attempt in attempts)
     for call, source in zip(delivered, parsed, strict=True):
         # Between tags a string has no quotes, and `renderers` calls it invalid JSON unless it knows the type.
         if (status := _field(source, "status")) != "invalid_json" or not is_in_tags:
             _take_status(call, status, ending)
-        if call.trailing and call.args is not None and _may_be_cut(response, stop_string):
+        if is_still_thinking or (call.trailing and call.args is not None and _may_be_cut(response, stop_string)):
             _refuse(call, "")
     # After an abort, markup shows only where the engine broke off, which is no fault of the model's.
     if lost and response.stop != "error":
@@ -193,6 +196,15 @@ def _read_finish_reason(stop: object) -> tuple[str | None, str | None]:
 def _has_stopped_normally(response: Response) -> bool:
     """Some trainers claim a stop for tool use whenever a call parses, even at the token limit."""
     return response.stop == "end" and (response.raw_stop or "").lower() not in TOOL_USE_WORDS
+
+
+def _has_ended_its_turn(response: Response, text: str) -> bool:
+    return _has_stopped_normally(response) or (response.stop != "length" and is_finished(text))
+
+
+def _is_meant_as_call(attempt: Attempt, tools: Callable[[], Toolset | None]) -> bool:
+    """An answer in JSON and an example in a sentence name no tool of the rollout."""
+    return not attempt.is_doubtful or (known := tools()) is None or bool(known.named(attempt.name))
 
 
 def _has_room_for_more(call: Call, tools: Toolset | None) -> bool:
@@ -267,7 +279,7 @@ def _mark(call: Call, written: _Written, ending: _Ending) -> None:
         _refuse(call, ending.problem)
     elif _agrees(call, written):
         call.trailing = False
-    elif call.args is not None and _is_misread(call.args, attempt):
+    elif call.args is not None and _is_misread(call.args, written):
         _refuse(call, "the call was not parsed as it was written")
 
 
@@ -306,9 +318,24 @@ def _bare(value: str) -> str:
     return value.strip().strip('"')
 
 
-def _is_misread(args: dict[str, Any], attempt: Attempt) -> bool:
+def _is_misread(args: dict[str, Any], written: _Written) -> bool:
     """Whether a parser that disagrees with the markup lost something. Otherwise it only converted a value."""
-    return not args or len(args) < len(attempt.values) or attempt.holds_closing_tag or _makes_up_false(args, attempt)
+    attempt = written.attempt
+    values = list(written.readings[-1].values() if written.readings else attempt.values)
+    if not args or len(args) < sum(value is not None for value in values):
+        return True
+    return any(map(_is_shortened, args.values(), values)) or attempt.holds_closing_tag or _makes_up_false(args, attempt)
+
+
+def _is_shortened(parsed: object, written: object) -> bool:
+    """A parser may end a value at a bracket, a fence or a marker inside it, and then close what is left."""
+    if isinstance(parsed, str) and isinstance(written, str):
+        part, whole = _bare(parsed), _bare(written)
+    elif isinstance(parsed, list | dict) and isinstance(written, list | dict):
+        part, whole = json_text(parsed).rstrip('"]}'), json_text(written).rstrip('"]}')
+    else:
+        return False
+    return part != whole and whole.startswith(part)
 
 
 def _makes_up_false(args: dict[str, Any], attempt: Attempt) -> bool:
