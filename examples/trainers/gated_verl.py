@@ -51,10 +51,11 @@ class GatedToolAgentLoop(ToolAgentLoop):
 
     async def _handle_generating_state(self, agent_data, *args, **kwargs):
         known_messages = len(agent_data.messages)
+        is_thinking = self.tokenizer.decode(agent_data.prompt_ids[-8:]).rstrip().endswith("<think>")
         await super()._handle_generating_state(agent_data, *args, **kwargs)
         # At a limit verl ends the episode without parsing the turn. It is still decided, so that a reward sees a cut.
         is_at_limit = len(agent_data.messages) == known_messages
-        text = self.tokenizer.decode(agent_data.response_ids)
+        text = ("<think>" if is_thinking else "") + self.tokenizer.decode(agent_data.response_ids)
         calls = await self._parse(agent_data, agent_data.response_ids) if is_at_limit else agent_data.tool_calls
         if (whole := callgate.whole_calls(text)) != text:
             whole_ids = self.tokenizer.encode(whole, add_special_tokens=False)

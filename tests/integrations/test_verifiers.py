@@ -222,6 +222,14 @@ def test_in_training_the_call_before_a_cut_runs_and_the_cut_reaches_the_reward(t
     assert (ran, summary["tags"]["cut"], summary["stops"]["length"]) == ([("reset", "some")], 1, 1)
 
 
+def test_in_training_a_draft_does_not_run_if_the_reasoning_is_cut(verifiers, provider, tmp_path):
+    completions = [(f"Maybe\n{qwen(*SOME)}\nBut wait", "length")]
+    for gate, ran in [(None, [("reset", "some")]), (Gate(POLICY), [])]:
+        driver = verifiers.TrainDriver(provider, gate, tmp_path, "Qwen35", completions)
+        driver.run()
+        assert driver.ran == ran
+
+
 def test_in_training_an_abort_runs_nothing_and_reaches_the_reward(train):
     assert train([SOME, ALL], "abort", cut_at=" but", gate=None)[0] == [("reset", "some")]
     ran, summary = train([SOME, ALL], "abort", cut_at=" but")

@@ -40,8 +40,8 @@ def play(tmp_path, monkeypatch):
     [gated] = OmegaConf.load(RECIPES / "verl_agent_loops.yaml")
     gated.policy = str(tmp_path / "policy.yaml")
 
-    async def play(turns, loop=gated, stop="length", format="qwen3_coder", parallel=4, length=4000):
-        tokenizer = tokenizer_with(QWEN, "qwen3" if format == "hermes" else "qwen3_5_nothink")
+    async def play(turns, loop=gated, stop="length", format="qwen3_coder", parallel=4, length=4000, template=None):
+        tokenizer = tokenizer_with(QWEN, template or ("qwen3" if format == "hermes" else "qwen3_5_nothink"))
         with initialize_config_dir(str(Path(verl.__file__).parent / "trainer" / "config"), version_base=None):
             config = compose("ppo_trainer")
         rollout = config.actor_rollout_ref.rollout
@@ -88,6 +88,14 @@ def test_a_call_that_the_parser_dropped_is_no_final_answer(play):
 def test_a_cut_at_the_end_of_the_budget_reaches_the_reward(play):
     _, _, summary = play([cut(write("a"))], length=20)
     assert (summary["stops"], summary["tags"]["cut"]) == ({"length": 1}, 1)
+
+
+def test_a_draft_does_not_run_when_the_prompt_opened_the_reasoning_and_the_limit_ended_it(play):
+    turns = [f"Maybe\n{write('a')}\nBut wait", f"Hm.</think>{write('b')}{END}", f"Hm.</think>Done.{END}"]
+    play(turns, UNGATED, template="qwen3_5_think")
+    assert [path for path, _ in WRITTEN] == ["a", "b"]
+    play(turns, template="qwen3_5_think")
+    assert [path for path, _ in WRITTEN] == ["b"]
 
 
 def test_an_abort_reaches_the_reward(play):

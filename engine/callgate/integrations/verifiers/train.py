@@ -37,7 +37,7 @@ async def read_completion(
         parsed = renderer.parse_response(tokens.completion_ids, prompt_ids=tokens.prompt_ids, tools=tools or None)
         # Markup is no call if the request offers no tools. A renderer of the user's own may have no such attribute.
         tokenizer = getattr(renderer, "_tokenizer", None) if tools else None
-        text = tokenizer.decode(tokens.completion_ids, skip_special_tokens=False) if tokenizer else None
+        text = _decode(tokens, tokenizer) if tokenizer else None
 
     engine_said = _FINISH_REASON.search(b"".join(tap.exchanges[-1].chunks)) if tap.exchanges else None
     facts = read_parsed_turn(
@@ -54,3 +54,10 @@ async def read_completion(
     facts.model = response.model
     pairs = zip(facts.calls, parsed.tool_calls, strict=False)
     return facts, [call.id for call, source in pairs if source.name and source.status != "unknown_tool"]
+
+
+def _decode(tokens: TurnTokens, tokenizer: Any) -> str:
+    """The completion, after the tag with which the prompt opened its reasoning, if it did."""
+    end_of_prompt: str = tokenizer.decode(tokens.prompt_ids[-8:], skip_special_tokens=False)
+    text: str = tokenizer.decode(tokens.completion_ids, skip_special_tokens=False)
+    return f"<think>{text}" if end_of_prompt.rstrip().endswith("<think>") else text
