@@ -304,6 +304,19 @@ def test_a_whole_call_of_which_the_parser_kept_only_a_part_does_not_run(write, w
     assert fates([("write", parsed)], stop="stop", text=write("write", written)) == ["malformed_arguments"]
 
 
+@pytest.mark.parametrize(
+    ("parsed", "fate"),
+    [
+        ({"n": 1, "code": "f(x), g(y)", "end": "a\n"}, "execute"),
+        ({"n": 1, "code": "'f(x"}, "malformed_arguments"),
+        ({"code": "f(x), g(y)"}, "malformed_arguments"),
+    ],
+)
+def test_a_call_in_python_runs_only_with_each_string_whole(parsed, fate):
+    text = "<|python_start|>[run(n=1, code='f(x), g(y)', end='a\\n')]<|python_end|>"
+    assert fates([("run", parsed)], stop="stop", text=text) == [fate]
+
+
 def test_a_value_that_the_parser_only_converted_runs():
     text = hermes("write", {"n": "10", "x": 1.0, "paths": '["a"]', "mode": None})
     assert fates([("write", {"n": 10, "x": 1, "paths": ["a"]})], stop="stop", text=text) == ["execute"]

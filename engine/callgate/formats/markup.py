@@ -27,7 +27,7 @@ class Attempt:
     """The markup that holds the arguments, as far as it goes."""
     notation: Notation = "json"
     values: tuple[str, ...] = ()
-    """The text of each whole argument, if the notation is `tags`."""
+    """The text of each whole argument, if the notation is `tags`. In Python, each string up to its first escape."""
     lacks: str = ""
     """The closing tag, if the text ends between two arguments, where that tag alone would close the call."""
     is_doubtful: bool = False
@@ -414,6 +414,7 @@ def _read_calls(text: str, marker: _Marker, first: re.Match[str], attempts: list
 
 def _read_brackets(text: str, marker: _Marker, head: re.Match[str]) -> Attempt:
     depth, end, closed = 0, len(text), False
+    strings: list[str] = []
     for token in _BRACKETS[marker.notation].finditer(text, head.end()):
         if token[0] in ("<", "[TOOL_CALLS]"):
             end = token.start()
@@ -425,9 +426,11 @@ def _read_brackets(text: str, marker: _Marker, head: re.Match[str]) -> Attempt:
             if depth <= 0:
                 end, closed = token.end(), True
                 break
+        elif depth == 1 and text[token.start() - 1] == "=":
+            strings.append(token[0].partition("\\")[0])
     body = text[head.end() : end]
     name = head.groupdict().get("name") or _name_field(body)
-    return Attempt(name, closed, head.start(), end, body, marker.notation)
+    return Attempt(name, closed, head.start(), end, body, marker.notation, tuple(strings))
 
 
 def _name_field(body: str) -> str:

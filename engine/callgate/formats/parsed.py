@@ -307,7 +307,7 @@ def _agrees(call: Call, written: _Written) -> bool:
         return call.args in written.readings
     if attempt.notation == "code":
         has_arguments = bool(attempt.body[1:-1].strip())
-        return has_arguments == bool(call.args) and not attempt.holds_closing_tag
+        return has_arguments == bool(call.args) and not (has_arguments and _is_misread(call.args, written))
     strings = [value for value in call.args.values() if isinstance(value, str)]
     has_each_string = all(_bare(string) in written.values for string in strings)
     return len(call.args) == len(attempt.values) and has_each_string and not _makes_up_false(call.args, attempt)
@@ -315,7 +315,7 @@ def _agrees(call: Call, written: _Written) -> bool:
 
 def _bare(value: str) -> str:
     """Parsers differ in how much of the space and the quotes around a value they keep."""
-    return value.strip().strip('"')
+    return value.strip().strip("\"'")
 
 
 def _is_misread(args: dict[str, Any], written: _Written) -> bool:
@@ -324,7 +324,8 @@ def _is_misread(args: dict[str, Any], written: _Written) -> bool:
     values = list(written.readings[-1].values() if written.readings else attempt.values)
     if not args or len(args) < sum(value is not None for value in values):
         return True
-    return any(map(_is_shortened, args.values(), values)) or attempt.holds_closing_tag or _makes_up_false(args, attempt)
+    parsed = [value for value in args.values() if attempt.notation != "code" or isinstance(value, str)]
+    return any(map(_is_shortened, parsed, values)) or attempt.holds_closing_tag or _makes_up_false(args, attempt)
 
 
 def _is_shortened(parsed: object, written: object) -> bool:
