@@ -1,11 +1,14 @@
 import gzip
 import json
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import callgate
+from callgate.audit import Settings, audit_files
 from tests.audit.samples import SAMPLES, answer, call, conversation, fields
 
 RECORD = conversation(call("a", args={"to": "\x1b[2J", "password": "hunter2x"}, finish_reason="length"), answer("a"))
@@ -33,13 +36,25 @@ def test_torn_and_foreign_lines_are_counted_and_skipped(command, write):
     [
         ("a.jsonl", "\ufeff" + (LINE * 2).replace("\n", "\r\n")),
         ("a.jsonl", ("\ufeff" + LINE) * 2),
+        ("a.jsonl", (LINE * 2).replace("\n", "\r")),
+        ("a.json", json.dumps([RECORD] * 2, indent=2).replace("\n", "\r")),
         ("a.jsonl", (LINE * 2).encode("utf-16")),
         ("a.jsonl.gz", gzip.compress(LINE.encode() * 2)),
         ("a.jsonl.gz", gzip.compress(LINE.encode() * 2)[:-8]),
         ("a.json", json.dumps([RECORD] * 2)),
         ("a.json", json.dumps([RECORD] * 2, indent=2)),
     ],
-    ids=["windows", "joined", "utf-16", "packed", "still being packed", "array", "indented"],
+    ids=[
+        "windows",
+        "joined",
+        "returns",
+        "indented with returns",
+        "utf-16",
+        "packed",
+        "still being packed",
+        "array",
+        "indented",
+    ],
 )
 def test_a_file_is_read_however_it_was_saved(command, write, name, content):
     write(f"logs/week/{name}", content)
@@ -83,10 +98,42 @@ def test_a_second_audit_replaces_its_own_files_records_and_no_others(command, wr
     assert logged() == {"./a.jsonl": 3, "b.jsonl": 1, "result": 4, "a.jsonl": 1}
 
 
-def test_a_transcript_that_can_no_longer_be_read_keeps_its_records(command, write):
+@pytest.mark.parametrize("content", ["gone", json.dumps([RECORD], indent=2)[:-9], '{"messages": [1]}'])
+def test_a_transcript_that_can_no_longer_be_read_keeps_its_records(command, write, content):
     command("audit", write("a.jsonl", LINE), "--log", "log")
-    command("audit", write("a.jsonl", "gone"), "--log", "log")
+    command("audit", write("a.jsonl", content), "--log", "log")
     assert logged() == {"a.jsonl": 1}
+
+
+def test_an_interrupted_audit_loses_no_record_and_the_next_leaves_one_of_each(command, write):
+    def interrupt(done, size):
+        raise KeyboardInterrupt
+
+    command("audit", write("a.jsonl", LINE), write("b/a.jsonl", LINE), "--log", "log")
+    with pytest.raises(KeyboardInterrupt):
+        audit_files(["a.jsonl", "b"], Settings(callgate.Gate(log="log"), log=Path("log")), progress=interrupt)
+    assert logged() == {"a.jsonl": 2, "b/a.jsonl": 1}
+    command("audit", "a.jsonl", "--log", "log")
+    assert logged() == {"a.jsonl": 1, "b/a.jsonl": 1}
+
+
+def test_a_gates_result_that_was_joined_to_an_audits_file_stays(command, write):
+    command("audit", write("a.jsonl", LINE), "--log", "log")
+    with next(Path("log").glob("*.jsonl")).open("a") as joined:
+        joined.write(json.dumps({"kind": "result", "rollout": "live"}) + "\n")
+    command("audit", "a.jsonl", "--log", "log")
+    assert logged() == {"a.jsonl": 1, "result": 1}
+
+
+def test_no_worker_outlives_a_command_that_is_killed(write):
+    path = write("runs.jsonl", LINE * 5000)
+    arguments = [sys.executable, "-m", "callgate", "audit", path, "--json", "--jobs", "2"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.kill()
+        # The pipe stays open for as long as any worker lives.
+        process.communicate(timeout=60)
+    assert process.returncode != 0
 
 
 def test_a_log_that_cannot_be_written_is_an_error(command, write):

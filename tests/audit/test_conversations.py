@@ -62,7 +62,19 @@ def test_a_kept_sign_of_a_cut_is_used(audit, record):
 
 @pytest.mark.parametrize(
     ("result", "ran"),
-    [("Refunded.", True), ("Error: bad JSON", False), ("This call did not run: it was cut.", False)],
+    [
+        ("Refunded.", True),
+        ("Error: bad JSON", False),
+        ("3 passed, 0 failed", True),
+        ('{"ok": true, "error": null}', True),
+        ("Wrote 9 bytes to error.log", True),
+        ("Sent the notice of the failed payment.", True),
+        ("JSONDecodeError: line 1", False),
+        ("The arguments are invalid.", False),
+        ('{"ok": false, "error": "Unterminated string"}', False),
+        ("Calling refund failed.", False),
+        ("This call did not run: it was cut.", False),
+    ],
 )
 def test_a_cut_call_ran_unless_its_answer_is_a_complaint(audit, result, ran):
     found = audit([conversation(call("a", args='{"amount": 1'), answer("a", result))])

@@ -77,3 +77,14 @@ def test_a_codex_fork_adds_only_its_own_calls_even_if_they_equal_its_parents(aud
     lines = [{"type": "session_meta", "payload": meta}, *(parent if copies else ()), prompt, first_call]
     found = fields(audit_folder(a=[line | {"timestamp": meta["timestamp"]} for line in lines], b=parent), "file")
     assert found == [("logs/b.jsonl",)] * 4 + [("logs/a.jsonl",)]
+
+
+@pytest.mark.parametrize(("name", "calls"), [("claude-code.jsonl", 9), ("codex.jsonl", 4)])
+def test_a_file_that_is_there_twice_counts_twice(audit_folder, name, calls):
+    assert len(fields(audit_folder(a=sample(name), b=sample(name)), "call_id")) == 2 * calls
+
+
+def test_responses_are_told_apart_when_a_server_gives_all_one_id(audit):
+    same = [line | {"message": line["message"] | {"id": "msg_1"}} if line in MESSAGES else line for line in SESSION]
+    names = "turn", "call_id", "rule", "ran"
+    assert fields(audit(same), *names) == fields(audit(SESSION), *names)

@@ -92,6 +92,7 @@ class _Message:
     """A response so far. Each of its blocks has a line, and results may come between those."""
 
     session: str
+    request_id: object
     body: Document
     turn: Turn
     is_copy: bool
@@ -122,7 +123,7 @@ def _events(audit: Audit, documents: Documents) -> Iterator[tuple[str, Turn | Re
                     current.results += _results(entry, conversation)
             elif message.get("model") == "<synthetic>":
                 pass  # Claude Code's own notice, such as of an error.
-            elif current and message.get("id") and message["id"] == current.body.get("id"):
+            elif current and _continues(entry, current):
                 blocks = current.body["content"] + _blocks(message)
                 current.body.update({key: value for key, value in message.items() if value}, content=blocks)
             else:
@@ -134,13 +135,20 @@ def _events(audit: Audit, documents: Documents) -> Iterator[tuple[str, Turn | Re
                 }
                 turn = Turn(body, request, "anthropic", line, entry.get("timestamp"), conversation, context, audit.file)
                 is_copy = audit.earlier is not None and audit.is_copy(*_marks(entry))
-                unfinished[conversation] = _Message(session, body, turn, is_copy)
+                unfinished[conversation] = _Message(session, entry.get("requestId"), body, turn, is_copy)
                 if current:
                     yield from _finished(current)
         except UNUSABLE as error:
             audit.skip(error)
     for current in unfinished.values():
         yield from _finished(current)
+
+
+def _continues(entry: Document, current: _Message) -> bool:
+    """Whether this line is a further block of the response. Some servers give all responses one id."""
+    id = entry["message"].get("id")
+    is_same = (id, entry.get("requestId")) == (current.body.get("id"), current.request_id)
+    return bool(id) and is_same and entry.get("apiBlockIndex") != 0
 
 
 def _blocks(message: Document) -> list[Document]:

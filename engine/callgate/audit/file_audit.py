@@ -90,7 +90,7 @@ class Audit:
 
     def is_copy(self, *marks: Hashable) -> bool:
         """Whether a turn with any of these marks was in another session. If so, it is counted as a copy."""
-        if self.earlier is None or not self.earlier.is_copy(self.file, *marks):
+        if self.earlier is None or not self.earlier.is_copy(*marks):
             return False
         self.tally.copied_turns += 1
         return True

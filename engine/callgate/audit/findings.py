@@ -76,6 +76,8 @@ class Tally:
     """Records that could not be written to the decision log."""
     replaced_records: int = 0
     """Records of an earlier audit of the same files, which were taken out of the decision log."""
+    audited: set[str] = field(default_factory=set)
+    """The files in which turns were found."""
     groups: Counter[Group] = field(default_factory=Counter)
     examples: dict[Group, list[Finding]] = field(default_factory=dict)
     skipped: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -93,6 +95,7 @@ class Tally:
         """Add the totals of a later part."""
         for name in _SUMS:
             setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.audited |= other.audited
         self.groups.update(other.groups)
         self.skipped.update(other.skipped)
         self.unread += other.unread

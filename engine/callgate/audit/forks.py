@@ -1,8 +1,10 @@
 """Sessions that repeat another's turns, as a fork repeats its parent's. Each turn counts once, where it first ran."""
 
+import filecmp
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 
@@ -43,12 +45,19 @@ def _last_written(file: str) -> float:
 
 
 class EarlierTurns:
-    """The turns of a family's files so far. It keeps a hash for each, so a session with no relatives gets none."""
+    """The turns of a family's sessions so far. It keeps a hash for each, so a session with no relatives gets none."""
 
     def __init__(self) -> None:
-        self._first_files: dict[int, str] = {}
+        self._first_sessions: dict[int, str] = {}
+        self._session = ""
+        self._is_same: Callable[[str], bool] = self._session.__eq__
 
-    def is_copy(self, file: str, *marks: Hashable) -> bool:
-        """Note a turn of this file, and say whether another file had a turn with any of these marks."""
-        first_files = {self._first_files.setdefault(hash(mark), file) for mark in marks}
-        return bool(first_files - {file})
+    def begin(self, session: str) -> None:
+        """Go on to the session in this file. One that is there twice, byte for byte, is no fork and counts twice."""
+        self._session = session
+        self._is_same = cache(lambda other: other == session or filecmp.cmp(other, session, shallow=False))
+
+    def is_copy(self, *marks: Hashable) -> bool:
+        """Note a turn, and say whether another session had a turn with any of these marks."""
+        sessions = {self._first_sessions.setdefault(hash(mark), self._session) for mark in marks}
+        return not all(map(self._is_same, sessions))

@@ -24,8 +24,8 @@ JOB_BYTES = 2**21
 
 Reader = Callable[[Audit, Documents], None]
 
-_STARTS_LONG_VALUE = re.compile(rb"\s*(?:[\[{][ \t]*\r?\n|\[\s*[\[{])")
-_HAS_OBJECT_LINES = re.compile(rb"[\]}]\s*\n[\[{]")
+_STARTS_LONG_VALUE = re.compile(rb"\s*(?:[\[{][ \t]*[\r\n]|\[\s*[\[{])")
+_HAS_OBJECT_LINES = re.compile(rb"[\]}]\s*[\r\n][\[{]")
 """JSON Lines after all, with a list of messages on each line or a torn first one."""
 _BLOCKS_TO_SEARCH = 128
 """A session's first message may come after long lines of other kinds."""

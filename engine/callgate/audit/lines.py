@@ -46,9 +46,10 @@ def read_blocks(path: str, advance: Callable[[int], None] | None = None, size: i
         try:
             for line in _lines(unpack(stored) if unpack else stored):
                 if len(line) > MAX_DOCUMENT_BYTES:
-                    fault = "a line is longer than the limit of 256 MiB"
+                    fault = "it goes on without a line feed for more than the limit of 256 MiB"
                     break
-                lines.append(line)
+                # Some programs end a line with a lone carriage return.
+                lines += line.splitlines(keepends=True) if line.find(b"\r", 0, -2) >= 0 else [line]
                 filled += len(line)
                 if filled >= size:
                     yield Block(first_line, lines)

@@ -30,7 +30,14 @@ _OPENINGS = {
     "hud": [r"unknown tool: ", r"the arguments for this .* so it was not executed"],
 }
 _REFUSAL = re.compile("|".join(opening for openings in _OPENINGS.values() for opening in openings))
-_COMPLAINT = re.compile(r"error(?!s)|invalid|unknown tool|not found|could not|failed", re.IGNORECASE)
+_FAULT = re.compile(
+    # Neither a file's name, as in `error.log`, nor a field that is empty.
+    r'(?:error|exception|invalid|unknown tool|not found|could not|failed)(?!\w|\.\w|": ?(?:null|false|0|""|\[\]))',
+    re.IGNORECASE,
+)
+_LEAD = re.compile(r'\W*\w*|\{.*"')
+"""What may stand before the word of a fault that opens a text, or a key or value of a JSON object."""
+_PART_OF_CALL = re.compile(r"(?<!\.)json|argument|param|pars|decod|valid|tool|function|input", re.IGNORECASE)
 _OPENING_CHARACTERS = 400
 _COMPLAINT_CHARACTERS = 80
 
@@ -43,5 +50,14 @@ def is_refusal(text: str, failed: bool, decision: Decision) -> bool:
     if _REFUSAL.match(text, 0, _OPENING_CHARACTERS) or text == decision.message:
         return True
     if decision.call.args is None or decision.rule == "unknown_tool":
-        return failed or bool(_COMPLAINT.search(text, 0, _COMPLAINT_CHARACTERS))
+        return failed or _is_complaint(text[:_COMPLAINT_CHARACTERS], decision.call.name)
     return False
+
+
+def _is_complaint(opening: str, tool: str) -> bool:
+    """A tool's own output names faults too, as in `3 passed, 0 failed`. A host's opens with one, or blames the call."""
+    fault = _FAULT.search(opening)
+    if fault is None:
+        return False
+    is_first = bool(_LEAD.fullmatch(opening, 0, fault.start()))
+    return is_first or bool(_PART_OF_CALL.search(opening)) or tool in opening

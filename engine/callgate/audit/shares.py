@@ -63,10 +63,12 @@ class Share:
         if (name := rollout_id(record)) is not None:
             return _checksum(name)
         body = pairs.request_body(record)
-        key = self._key_of_response.pop(str(body.get("previous_response_id")), None)
+        previous_id = body.get("previous_response_id")
+        key = self._key_of_response.pop(str(previous_id), None)
         if key is None:
             key = _checksum(pairs.opening_of(map(_decoded, pairs.messages_of(body))))
-        if "messages" not in body and (id := pairs.field_of(pairs.response_body(record), "id")):
+        # A request that failed is sent again.
+        if "messages" not in body and (id := pairs.field_of(pairs.response_body(record), "id") or previous_id):
             keep_latest(self._key_of_response, str(id), key, _MAX_RESPONSES)
         return key
 

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
-from multiprocessing import get_context
+from multiprocessing import get_context, parent_process
 from multiprocessing.sharedctypes import Synchronized
 from shutil import copyfileobj
+from threading import Thread
 from typing import BinaryIO
 
 import msgspec
@@ -23,7 +24,7 @@ from callgate.audit.files import find_files, size_of, unread
 from callgate.audit.findings import Finding, Tally
 from callgate.audit.forks import EarlierTurns
 from callgate.audit.jobs import JOB_BYTES, Job, Transcript, identify, jobs_for
-from callgate.audit.log import remove_earlier_audits
+from callgate.audit.log import EarlierLog
 from callgate.trace.drops import dropped
 
 Progress = Callable[[int, int], None]
@@ -63,8 +64,7 @@ def audit_files(
             transcripts.append(identify(path))
         except OSError as error:
             total.unread.append(unread(path, error))
-    if settings.log:
-        total.replaced_records = remove_earlier_audits(settings.log, (one.path for one in transcripts))
+    earlier_log = EarlierLog(settings.log) if settings.log else None
 
     size = sum(size_of(one.path) for one in transcripts)
     if settings.gate.policy.shares_counters or size < JOB_BYTES // 4:
@@ -83,6 +83,8 @@ def audit_files(
             _run_in_pool(transcripts, settings, total, output, show_progress, cores)
     except _OutputError as error:
         raise error.args[0] from None
+    if earlier_log and not total.lost_records:
+        total.replaced_records = earlier_log.remove(total.audited)
     return total
 
 
@@ -110,6 +112,8 @@ def _run(job: Job, settings: Settings, output: BinaryIO | None, advance: Callabl
     report = partial(_write, output) if output else None
     earlier = EarlierTurns() if len(job.files) > 1 else None
     for file in job.files:
+        if earlier:
+            earlier.begin(file)
         tally = Tally(settings.show)
         audit = Audit(settings, file, tally, report, advance, earlier)
         with _rare_collections():
@@ -120,6 +124,8 @@ def _run(job: Job, settings: Settings, output: BinaryIO | None, advance: Callabl
             audit.catch_up()
         if job.starts_file and (tally.turns or not tally.unread):
             tally.files += 1
+        if tally.turns or tally.copied_turns:
+            tally.audited.add(file)
         total.merge(tally)
     total.lost_records = dropped().get("log", 0) - lost
     return total
@@ -199,6 +205,14 @@ def _start_worker(settings: Settings, done: "Synchronized[int]") -> None:
     _worker = settings, done
     # On Ctrl-C a worker ends at once and in silence.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A pool's workers would wait for ever for a command that was killed."""
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run_in_worker(job: Job, spool: str | None) -> Tally:
