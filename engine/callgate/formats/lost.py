@@ -1,5 +1,6 @@
 """Call markup in what a model wrote, from which the server delivered no call."""
 
+import re
 from collections import defaultdict, deque
 from typing import Any
 
@@ -14,6 +15,8 @@ from callgate.model import Call
 _COMPARED_VALUES = 16
 _COMPARED_CHARACTERS = 200
 _READ_CHARACTERS = 2**16
+_NAME_FIELD = re.compile(r'"name"\s*+:\s*+"([^"]*+)"')
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 def meant_as_calls(attempts: list[Attempt], request: Request) -> list[Attempt]:
@@ -22,6 +25,17 @@ def meant_as_calls(attempts: list[Attempt], request: Request) -> list[Attempt]:
         return attempts
     tools = request.toolset()
     return [one for one in attempts if not one.is_doubtful or (one.name and (tools is None or tools.named(one.name)))]
+
+
+def run_from_text(text: str, request: Request) -> str | None:
+    """The tool that smolagents might run from this text, if the response held no call.
+
+    It takes any JSON object with a `name` for a call, wherever that stands. Its requests offer `final_answer`.
+    """
+    if "{" not in text or (tools := request.toolset()) is None or not tools.named("final_answer"):
+        return None
+    unescaped = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+    return next(filter(tools.named, _NAME_FIELD.findall(unescaped)), None)
 
 
 def undelivered(attempts: list[Attempt], calls: list[Call]) -> Attempt | None:

@@ -8,7 +8,7 @@ import msgspec
 
 from callgate.formats import syntax
 from callgate.formats.envelope import Document
-from callgate.formats.lost import could_be, meant_as_calls, undelivered
+from callgate.formats.lost import could_be, meant_as_calls, run_from_text, undelivered
 from callgate.formats.markup import find_attempts
 from callgate.formats.objects import attribute
 from callgate.formats.plain import encodable, joined, json_text, text_of
@@ -261,6 +261,8 @@ class Reader(msgspec.Struct, eq=False):
         # After an error, markup shows only where the server broke off, which is no fault of the model's.
         reads_markup = self.contents and request.allows_calls and stop != "error"
         lost = self._lost_in_text(text, calls, request) if reads_markup else None
+        if lost is None and not calls and request.allows_calls and (name := run_from_text(text, request)):
+            lost = syntax.lost_call(name, "it arrived as text")
         if lost is None and (stop == "error" or not calls):
             lost = self._lost_by_word(calls)
         if lost:

@@ -51,6 +51,7 @@ class Exchange:
             refusal = error if isinstance(error, Refusal) else self._settings.store_failed(error)
             return await self._send(self._relay.frame(self._relay.error(refusal.status, str(refusal))))
         finally:
+            self._settings.tally.stop_reason = visit.stop_reason or self._settings.tally.stop_reason
             if self._keeping_alive:
                 self._keeping_alive.cancel()
             if not visit.is_delivered or visit.has_results:
@@ -107,7 +108,6 @@ class Exchange:
         if self._is_gone():
             raise ConnectionResetError
         tally = self._settings.tally
-        tally.stop_reason = visit.stop_reason or tally.stop_reason
         tally.executed += len(visit.decisions) - len(visit.refusals())
         tally.refused.update(decision.rule or "" for decision in visit.refusals())
         # From here on a call may have reached the agent, even if the write then fails.

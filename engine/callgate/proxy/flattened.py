@@ -13,15 +13,19 @@ from typing import Any
 from callgate.formats.envelope import Document
 from callgate.formats.relay import is_the_models, text_in
 
-_CALLS, _RESULTS, _ERROR = "Calling tools:\n", "Observation:\n", "Error:\n"
+_CALLS, _RESULTS = "Calling tools:\n", "Observation:\n"
 _ERROR_END = (
     "\nNow let's retry: take care not to repeat previous errors! "
     "If you have retried several times, try a completely different approach.\n"
 )
+_ERROR = re.compile(r"(?:\A|\n)(?:Call id: .*\n)?Error:\n")
+# A result and an error may each hold a line `Error:` of their own, so this takes in the words that follow it.
 _FAILED_CALL = re.compile(
-    r"Unknown tool (?P<unknown>[^\s,]+), "
-    r"|Error executing (?:tool|request to team member) '(?P<name>[^']+)' with arguments (?P<arguments>\{.*?\}): "
+    rf"{_ERROR.pattern}(?P<report>Unknown tool (?P<unknown>[^\s,]+), "
+    r"|Error executing (?:tool|request to team member) '(?P<name>[^'\n]+)' with arguments )"
 )
+# A dict as Python prints it, up to the first `}: ` that is in no string.
+_ARGUMENTS = re.compile(r"""(?:[^{}'"]++|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\{|\}(?!: ))*+\}""")
 
 
 def unflattened(messages: list[Document]) -> list[Document]:
@@ -32,7 +36,8 @@ def unflattened(messages: list[Document]) -> list[Document]:
         if role != "user":
             chat.append({"role": role})
             continue
-        text, errors = _split_off_errors(text_in(message))
+        *errors, rest = text_in(message).split(_ERROR_END)
+        text = _before_error(errors[0]) if errors else rest
         calls = _calls(text_in(before)) if is_the_models(before) and text.startswith(_RESULTS) else []
         if calls:
             chat[-1]["tool_calls"] = calls
@@ -44,9 +49,10 @@ def unflattened(messages: list[Document]) -> list[Document]:
     return chat
 
 
-def _split_off_errors(text: str) -> tuple[str, list[str]]:
-    ended = [part.rpartition(_ERROR) for part in text.split(_ERROR_END)[:-1]]
-    return (ended[0][0].removesuffix("\n") if ended else text), [error for _, _, error in ended]
+def _before_error(text: str) -> str:
+    """What a message was, before the error at its end was joined to it."""
+    starts = [found.start() for found in _FAILED_CALL.finditer(text)] or [one.start() for one in _ERROR.finditer(text)]
+    return text[: starts[-1]] if starts else ""
 
 
 def _calls(text: str) -> list[Document]:
@@ -64,10 +70,11 @@ def _results(calls: list[Document], text: str) -> Iterator[Document]:
 
 
 def _failed_turn(error: str) -> Iterator[Document]:
-    if failed := _FAILED_CALL.match(error):
-        function = {"name": failed["name"] or failed["unknown"], "arguments": _literal(failed["arguments"] or "{}")}
+    if failed := _FAILED_CALL.match(error, len(_before_error(error))):
+        written = _ARGUMENTS.match(error, failed.end()) if failed["name"] else None
+        function = {"name": failed["name"] or failed["unknown"], "arguments": _literal(written[0]) if written else {}}
         yield {"role": "assistant", "tool_calls": [{"function": function}]}
-        yield {"role": "tool", "content": f"Error: {error}"}
+        yield {"role": "tool", "content": error[failed.start("report") :]}
 
 
 def _literal(text: str) -> Any:

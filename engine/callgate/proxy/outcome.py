@@ -6,6 +6,7 @@ A response whose calls all execute passes unchanged, unless an SDK would read ot
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from callgate.formats.lost import run_from_text
 from callgate.formats.reader import WRONG_SHAPE
 from callgate.formats.relay import Unjudgeable
 from callgate.model import ResponseError
@@ -32,7 +33,8 @@ def rest(visit: Visit, held: Held) -> bytes:
     """What the agent is still to get, once every call has its answer.
 
     Raises:
-        Refusal: The response cannot be judged, or the one call that the request forced is refused.
+        Refusal: The response cannot be judged, the one call that the request forced is refused, or a stop
+            would leave the agent a call in the text.
     """
     is_lost = any(decision.call.syntax == "lost" for decision in visit.decisions)
     is_cut_in_text = held.is_interrupted and not visit.decisions
@@ -43,6 +45,8 @@ def rest(visit: Visit, held: Held) -> bytes:
             visit.withdraw()
             messages = [decision.message for decision in visit.refusals() if decision.message]
             raise Refusal(400, " ".join(messages) or visit.stop_line())
+        if visit.stop_reason and held.response and run_from_text(held.response.text, visit.request):
+            raise Refusal(400, visit.stop_line())
         ending = visit.settle(held.kept_ids(), must_rewrite=bool(visit.decisions) and not held.is_plain())
         return held.ended(ending, visit.hides_usage) if ending else held.unchanged(visit.hides_usage)
 
