@@ -126,22 +126,43 @@ def test_codex_is_pointed_by_the_provider_that_it_would_use(tmp_path):
     assert pointed(tmp_path, "codex")[0][2] == 'openai_base_url="via https://chatgpt.com/backend-api/codex"'
 
 
-@pytest.mark.parametrize("launcher", ["timeout -s KILL 10m", "nice -n 5 npx -y", "pnpm dlx", "env A=1 nohup"])
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        *("timeout -s HUP 10m", "nice -n 5 npx -y", "pnpm dlx", "env A=1 nohup", "timeout 9 env A=1", "stdbuf -o L"),
+        *("env -u A -C /tmp", "npx -p @openai/codex", "time -o claude.txt", "ionice -c 3"),
+    ],
+)
 def test_an_agent_is_known_behind_a_launcher(launcher, tmp_path):
     command, _ = pointed(tmp_path, *launcher.split(), "codex", "exec")
     assert command[-4:] == ["codex", "-c", 'openai_base_url="via https://api.openai.com/v1"', "exec"]
     assert pointed(tmp_path, *launcher.split(), "python", "codex.py")[0][-2:] == ["python", "codex.py"]
 
 
-def test_a_base_url_that_env_sets_is_the_upstream_and_no_way_around(tmp_path):
-    command, env = pointed(tmp_path, "env", "OPENAI_BASE_URL=http://a/v1", "A=b=c", "agent", "B=1")
-    assert (command, env["OPENAI_BASE_URL"], env["A"]) == (["agent", "B=1"], "via http://a/v1", "b=c")
+@pytest.mark.parametrize(
+    ("launcher", "upstream"),
+    [
+        ("env OPENAI_BASE_URL=http://a/v1 A=b=c", "http://a/v1"),
+        ("timeout 60 env OPENAI_BASE_URL=http://a/v1 nice", "http://a/v1"),
+        ("env A=1 env -u B OPENAI_BASE_URL=http://a/v1", "http://a/v1"),
+        ("env -u OPENAI_BASE_URL", "https://api.openai.com/v1"),
+        ("nice env --unset=OPENAI_BASE_URL --", "https://api.openai.com/v1"),
+        ("env -i", "https://api.openai.com/v1"),
+        ("env", "http://b/v1"),
+    ],
+)
+def test_what_env_does_to_a_base_url_names_the_upstream_and_is_no_way_around(launcher, upstream, tmp_path):
+    words = [*launcher.split(), "printenv", "OPENAI_BASE_URL"]
+    command, env = pointed(tmp_path, *words, OPENAI_BASE_URL="http://b/v1", PATH=os.environ["PATH"])
+    assert subprocess.run(command, env=env, **PIPES).stdout == f"via {upstream}\n"
 
 
 @pytest.mark.parametrize(
     ("command", "variables"),
     [
         (["claude"], {"CLAUDE_CODE_USE_BEDROCK": "1"}),
+        (["nice", "env", "CLAUDE_CODE_USE_BEDROCK=1", "claude"], {}),
+        (["env", "-S", "A=1 codex"], {}),
         (["codex", "--oss"], {}),
         (["codex", "-c", "model_provider=ollama"], {}),
         (["gemini"], {"GOOGLE_GENAI_USE_GCA": "true"}),

@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -39,8 +39,18 @@ _VERTEX = "GOOGLE_VERTEX_BASE_URL"
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 _CLAUDE_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 _PACKAGES = {"claude-code": "claude", "gemini-cli": "gemini"}
-_LAUNCHERS = ("npx", "bunx", "pnpx", "npm", "pnpm", "yarn", "timeout", "time", "nice", "nohup", "stdbuf", "setsid")
-_LAUNCHERS_ARGUMENT = re.compile(r"-.*|[\d.]+[smhd]?|(SIG)?(KILL|TERM|INT)|exec|dlx")
+# Programs that run the rest of their command line, each with its options that take the next word as their value.
+_LAUNCHERS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("nohup", "setsid", "caffeinate", "yarn"), ()),
+    **dict.fromkeys(("npx", "bunx", "pnpx", "npm", "pnpm"), ("-p", "--package", "--prefix", "--dir", "-C")),
+    "env": ("-u", "--unset", "-C", "--chdir"),
+    "ionice": ("-c", "-n"),
+    "nice": ("-n", "--adjustment"),
+    "stdbuf": ("-i", "-o", "-e"),
+    "time": ("-o", "--output", "-f", "--format"),
+    "timeout": ("-s", "--signal", "-k", "--kill-after"),
+}
+_LAUNCHERS_ARGUMENT = re.compile(r"-.*|[\d.]+[smhd]?|exec|dlx|\w+=.*", re.DOTALL)
 
 
 def point_at_proxy(
@@ -58,7 +68,8 @@ def point_at_proxy(
     Raises:
         Ungated: The command is an agent whose settings lead around the proxy.
     """
-    command, environment = _without_env(command, environment)
+    at, inherited = _agents_place(command), environment
+    after_env, environment = _through_env(command[:at], inherited)
 
     def base_url(provider: _Provider, own: str | None = None) -> str:
         if upstream is None:
@@ -66,8 +77,7 @@ def point_at_proxy(
         url = upstream.rstrip("/")
         return via(url + provider.version if not urlsplit(url).path else url.removesuffix(_unwanted(provider)))
 
-    # The store's URL holds its password, and with it the agent could answer its own asks.
-    variables = {name: value for name, value in environment.items() if name != "CALLGATE_STORE"}
+    variables: dict[str, str] = {}
     for provider in (_ANTHROPIC, _OPENAI, _GEMINI, _GEMINI_IN_LITELLM, _OLLAMA):
         variables |= dict.fromkeys(provider.variables, base_url(provider))
     if _VERTEX in environment:
@@ -76,7 +86,6 @@ def point_at_proxy(
         listed = environment.get("no_proxy") or environment.get("NO_PROXY")
         variables["no_proxy"] = variables["NO_PROXY"] = f"{listed},127.0.0.1" if listed else "127.0.0.1"
 
-    at = _agents_place(command)
     program, arguments = _program(command[at]), command[at + 1 :]
     home = Path(environment.get("HOME") or Path.home())
     if program == "claude":
@@ -85,25 +94,44 @@ def point_at_proxy(
         arguments = _codex(arguments, environment, home, lambda own: base_url(_OPENAI, own))
     elif program == "gemini":
         _check_gemini_cli(environment, home)
-    return [*command[: at + 1], *arguments], variables
-
-
-def _without_env(command: list[str], environment: Mapping[str, str]) -> tuple[list[str], Mapping[str, str]]:
-    """Do what `env NAME=VALUE ...` would, which could otherwise put a base URL in the place of the proxy's."""
-    given = list(takewhile(lambda word: "=" in word and not word.startswith("-"), command[1:]))
-    rest = command[1 + len(given) :]
-    if _program(command[0]) != "env" or not rest or rest[0].startswith("-"):
-        return command, environment
-    return rest, {**environment, **dict(word.split("=", 1) for word in given)}
+    # `env` may set or unset a base URL, so it is given the proxy's as its last words.
+    settings = [f"{name}={value}" for name, value in variables.items()] if after_env else []
+    # The store's URL holds its password, and with it the agent could answer its own asks.
+    kept = {name: value for name, value in inherited.items() if name != "CALLGATE_STORE"}
+    return [*command[:after_env], *settings, *command[after_env : at + 1], *arguments], kept | variables
 
 
 def _agents_place(command: list[str]) -> int:
     """Which word names the program that is run, as in `timeout 600 npx -y codex`."""
-    if _program(command[0]) in _LAUNCHERS:
-        for place, word in enumerate(command):
-            if _program(word) not in _LAUNCHERS and not _LAUNCHERS_ARGUMENT.fullmatch(word):
-                return place
+    launcher, place = None, 0
+    while place < len(command):
+        word = command[place]
+        if launcher == "env" and word.startswith(("-S", "--split-string")):
+            raise Ungated("`env -S` hides which command must use the proxy. Give its words one by one.")
+        if launcher and _LAUNCHERS_ARGUMENT.fullmatch(word):
+            place += 2 if word in _LAUNCHERS[launcher] else 1
+        elif _program(word) in _LAUNCHERS:
+            launcher, place = _program(word), place + 1
+        else:
+            return place
     return 0
+
+
+def _through_env(launchers: list[str], inherited: Mapping[str, str]) -> tuple[int, dict[str, str]]:
+    """Where the words of the last `env` among the launchers end, or 0, and the environment that they leave."""
+    end, environment, is_env = 0, dict(inherited), False
+    for place, (before, word) in enumerate(pairwise(["", *launchers]), 1):
+        if not is_env or not (before in _LAUNCHERS["env"] or _LAUNCHERS_ARGUMENT.fullmatch(word)):
+            is_env = _program(word) == "env"
+        elif word in ("-", "-i", "--ignore-environment"):
+            environment.clear()
+        elif before in ("-u", "--unset") or word.startswith(("-u", "--unset=")):
+            environment.pop(word.removeprefix("--unset=").removeprefix("-u"), None)
+        elif "=" in word and not word.startswith("-"):
+            name, _, value = word.partition("=")
+            environment[name] = value
+        end = place if is_env else end
+    return end, environment
 
 
 def _program(word: str) -> str:
