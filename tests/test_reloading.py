@@ -82,8 +82,6 @@ def test_a_file_that_its_writer_still_has_open_leaves_the_last_good_policy(polic
     with policy.open("w") as file:
         print(HALF, file=file, flush=True)
         assert action(gates) == "reject" and "policy.yaml is still being written" in gates.problem
-        with pytest.raises(PolicyError, match="still being written"):
-            load_whole(lambda: load_documents(policy))
         file.write(REST.replace("reject", "ask"))
     with policy.open():
         assert action(gates) == "ask" and gates.problem is None
@@ -101,3 +99,19 @@ def test_a_writer_that_never_closes_its_file_is_done_after_a_while(policy, monke
     with policy.open("w") as file:
         print(REJECT, file=file, flush=True)
         assert action(ReloadingGate(lambda: Gate(policy), print)) == "reject"
+
+
+@linux_only
+def test_a_load_for_one_call_waits_for_the_writer(policy):
+    loads = []
+    with policy.open("w") as file:
+        print(HALF, file=file, flush=True)
+
+        def load():
+            if len(loads) == 4:
+                file.write(REST)
+                file.close()
+            loads.append(load_documents(policy))
+            return loads[-1]
+
+        assert load_whole(load) is loads[-1] and len(loads) > 4

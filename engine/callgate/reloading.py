@@ -42,12 +42,14 @@ _Stamps = dict[str, _Stamp]
 
 
 def load_whole(load: Callable[[], list[Document]]) -> list[Document]:
-    """Load a policy's documents, again if a file changed meanwhile. Just after an edit, this blocks for a moment.
+    """Load a policy's documents, again if a file changed meanwhile. This blocks for as long as one is being written.
 
     Raises:
-        PolicyError: `load` raised it, or a file is still being written.
+        PolicyError: `load` raised it.
     """
-    return _whole(load, lambda documents: documents)[0]
+    while True:
+        with suppress(_Unfinished):
+            return _whole(load, lambda documents: documents)[0]
 
 
 class ReloadingGate:
@@ -93,7 +95,8 @@ class ReloadingGate:
         except PolicyError as error:
             self._stamps, self._retry_at = stamps, time.monotonic() + _RETRY_SECONDS
             if str(error) != self.problem:
-                self._report(f"The last good policy stays in force, because the new one is broken: {error}")
+                state = "not finished" if isinstance(error, _Unfinished) else "broken"
+                self._report(f"The last good policy stays in force, because the new one is {state}: {error}")
             self.problem = str(error)
             return
         digest = gate.policy.version.digest
