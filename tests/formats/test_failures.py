@@ -15,6 +15,7 @@ QWEN_CODE = "Directory: (root)\nExecution Error: (none)\nExit Code: {}\nSignal: 
         "Error: FileNotFoundError - no such file",
         "TypeError: x is not a function\n Please fix your mistakes.",
         "error: a.py not found",
+        "Error: no\n    at f (a.js:1)\nTypeError: its cause",
         "Error executing tool: no such file",
         "Error invoking tool 'bash' with kwargs {} with error:\n no",
         "An error occurred while running the tool.",
@@ -37,6 +38,8 @@ def test_an_agents_report_of_a_failure_is_known(text):
     [
         "",
         "Errors: 0",
+        "Error: disk full\nValueError: no id\n",
+        '{"error": "none", "data": 1}',
         "Error handling is in errors.py.",
         "12:00 started\nError: lost a connection",
         '{"error": null, "data": 1}',

@@ -3,6 +3,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import httpx
 import openai
@@ -142,6 +143,18 @@ def test_a_sub_agent_that_names_its_parents_session_shares_its_rollout(provider,
     assert ['"bash"' in answer for answer in answers] == [True, False] and proxy.reports == []
 
 
+def test_sub_agents_at_any_depth_share_the_rollout_of_the_first_session(provider, start):
+    ran = []
+    for parent, own in pairwise(["", "a", "b", "c", "d"]):
+        provider.script = [calling(own)]
+        ran += (
+            Chat(start(rules(ONCE)).url, extra_headers={"X-Session-Id": own, "X-Parent-Session-Id": parent})
+            .finish()
+            .ran
+        )
+    assert ran == ["a"]
+
+
 @pytest.mark.parametrize(("rule", "lines"), [(ONCE, 1), (NO_RM, 0)])
 def test_unnamed_requests_are_reported_once_if_the_policy_keeps_state(rule, lines, start):
     proxy = start(rules(rule))
@@ -156,6 +169,20 @@ def test_a_failure_that_only_its_words_show_is_no_success(format, provider, star
     agent.turn()
     agent.result = "ok"
     assert agent.finish().ran == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("failed", "result", "ran"),
+    [
+        ("false", "Error: lost a connection", ["a"]),
+        ('result.text == "no"', '{"error": "E1", "seen": 3}', ["a"]),
+        ('result.text == "no"', "Error executing tool bash: no", ["a", "b"]),
+        (None, "Error: it raised", ["a", "b"]),
+    ],
+)
+def test_a_tools_own_failed_goes_before_a_guess_but_not_before_an_agents_report(failed, result, ran, provider, start):
+    provider.script = [calling("a"), calling("b")]
+    assert Chat(start(rules(AFTER_SUCCESS, tools={"bash": {"failed": failed}})).url, result=result).finish().ran == ran
 
 
 @pytest.mark.parametrize(("mark", "ran"), [({}, ["a", "b"]), ({"is_error": False}, ["a"])])

@@ -17,6 +17,7 @@ from callgate.formats.wire.relays import RELAYS
 from callgate.proxy.errors import Refusal
 from callgate.proxy.exchange import Exchange
 from callgate.proxy.passing import KEPT_HISTORY, check_offers_no_tools, pass_history, pass_on
+from callgate.proxy.sessions import named_rollout
 from callgate.proxy.settings import MAX_REQUEST_BYTES, Settings
 from callgate.proxy.telemetry import callers_trace
 from callgate.proxy.upstream import MAX_HEADER_BYTES, Upstream
@@ -24,7 +25,6 @@ from callgate.proxy.visit import restored
 from callgate.store import StoreError
 
 HEALTH = "/healthz"
-_AGENTS_HEADERS = ("X-Claude-Code-Session-Id", "Session-Id", "Session_id", "X-Session-Affinity")
 _LONGEST_NAME = 256
 # `/r/ID` ends the base URL, which may or may not hold the API's version.
 _NAMED = re.compile(r"((?:/[^/]+){0,12}?)/r/([^/]+)(/.*)?")
@@ -86,8 +86,9 @@ class _Port:
                 raise Refusal(503, "The proxy is shutting down.")
             if route == HEALTH:
                 return await self._health()
+            name = self._name or name or await named_rollout(request.headers, self._settings.store)
             with callers_trace(request.headers):
-                return await self._answer(request, path, route, relay, self._name or name or _session(request))
+                return await self._answer(request, path, route, relay, name)
         except Refusal as error:
             refusal = error
         except StoreError as error:
@@ -134,13 +135,6 @@ class _Port:
             return {"status": "ok", "policy": digest, "policy_is_stale": gates.problem is not None}
 
         return _json(200, await asyncio.to_thread(look))
-
-
-def _session(request: web.BaseRequest) -> str | None:
-    # The hook names its rollout by an agent's bare session id, and the two must not both count a call there.
-    own = next((f"session-{id}" for id in map(request.headers.get, _AGENTS_HEADERS) if id), None)
-    # A sub-agent of opencode has a session of its own, and belongs to its parent's rollout.
-    return request.headers.get("X-Parent-Session-Id") or request.headers.get("X-Session-Id") or own
 
 
 async def _body(request: web.BaseRequest) -> bytes:

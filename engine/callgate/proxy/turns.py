@@ -12,8 +12,6 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from callgate.formats import result_text
-from callgate.formats.failures import reports_failure
 from callgate.formats.plain import json_text
 from callgate.formats.relay import PastResult
 from callgate.ids import text_digest
@@ -49,7 +47,7 @@ class Found:
     """The turn that a request goes on from, as it was before the request took it."""
 
     turn: Turn
-    results: dict[str, object]
+    results: dict[str, PastResult]
     """By the id of the decision."""
     key: str
     """Where it is filed, if the request took it there."""
@@ -222,12 +220,12 @@ def _is_doubtful(best: _Candidate, fitting: list[_Candidate], turns: list[Turn])
     return any(rival.rollout != chosen.rollout and rival.history != chosen.history for rival in rivals)
 
 
-def _results(turn: Turn, trail: Trail, start: int) -> dict[str, object]:
+def _results(turn: Turn, trail: Trail, start: int) -> dict[str, PastResult]:
     """The results of the turn's executed calls, whose uses begin at `start`."""
     start = max(start, 0)
     marks = {index: trail.mark(index) for index in range(start, min(start + len(turn.calls), len(trail.uses)))}
     calls = [call for call in turn.calls if call.decision]
-    results: dict[str, object] = {}
+    results: dict[str, PastResult] = {}
     # Agents change ids or arguments, but seldom both. The last key is for a call that the provider keeps.
     for fields in (("id", "name", "arguments"), ("name", "arguments"), ("id", "name"), ("id",)):
         waiting: dict[tuple[str, ...], list[int]] = {}
@@ -238,17 +236,9 @@ def _results(turn: Turn, trail: Trail, start: int) -> dict[str, object]:
             indexes = waiting.get(tuple(getattr(call, field) for field in fields))
             if indexes and call.decision not in results and (result := trail.uses[indexes[0]].result):
                 del marks[indexes.pop(0)]
-                results[call.decision] = _recorded(result)
+                # Without its message, which would keep more of the request in memory.
+                results[call.decision] = msgspec.structs.replace(result, name=call.name, entry={}, message={})
     return results
-
-
-def _recorded(result: PastResult) -> object:
-    """A result as `Rollout.record` takes it, which knows a failure by MCP's shape."""
-    content = result.content
-    if not (reports_failure(result_text(content)) if result.failed is None else result.failed):
-        return content
-    blocks = content if isinstance(content, list) else [{"type": "text", "text": result_text(content)}]
-    return {"content": blocks, "isError": True}
 
 
 def _turns(data: bytes | None) -> list[Turn]:

@@ -9,12 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 from secrets import token_hex
 
-from callgate.formats import Request, read_request, write_reply
+from callgate.formats import Request, read_request, result_text, write_reply
 from callgate.formats.envelope import Document, parse
+from callgate.formats.failures import reports_failure
 from callgate.formats.plain import json_bytes
 from callgate.formats.reader import WRONG_SHAPE
 from callgate.formats.reading import Reading
-from callgate.formats.relay import Ending, Relay, Swap, Unjudgeable, is_the_models, text_in
+from callgate.formats.relay import Ending, PastResult, Relay, Swap, Unjudgeable, is_the_models, text_in
 from callgate.gate import Gate
 from callgate.model import Decision, PolicyError, Response
 from callgate.proxy import stand_ins
@@ -234,7 +235,18 @@ class Visit:
     def _record(self, rollout: Rollout) -> None:
         while self._found and self._found.results:
             decision_id = next(iter(self._found.results))
-            rollout.record(decision_id, self._found.results.pop(decision_id))
+            rollout.record(decision_id, self._recorded(self._found.results.pop(decision_id)))
+
+    def _recorded(self, result: PastResult) -> object:
+        """A result as `Rollout.record` takes it, which knows a failure by MCP's shape."""
+        content, failed = result.content, result.failed
+        if failed is None:
+            plan = self._settings.gates.current().policy.plans(self.request.toolset()).get(result.name)
+            failed = reports_failure(result_text(content), may_guess=plan.failed is None)
+        if not failed:
+            return content
+        blocks = content if isinstance(content, list) else [{"type": "text", "text": result_text(content)}]
+        return {"content": blocks, "isError": True}
 
     def _stopped_in(self, messages: list[Document]) -> Turn | None:
         """The turn whose stop line a history holds."""
