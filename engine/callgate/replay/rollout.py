@@ -40,7 +40,6 @@ class RolloutReplay:
         self._setup: tuple[Gate, dict[str, Any] | None] | None = None
         """The gate and the vars that `_rollout` was made with."""
         self._tools: Toolset | None = None
-        self._time = 0.0
         self._step = self._turns = 0
         self._replayed: dict[str, _Replayed] = {}
         """By the logged decision's id, and by its call's, which is all that an older release's result names."""
@@ -126,9 +125,8 @@ class RolloutReplay:
             except PolicyError:
                 self._rollout, self._setup = gate.rollout(state=state), None
                 self._doubts.turn_lacks = "the policy cannot use its rollout's `vars` as they were logged"
-            self._rollout.clock = lambda: self._time
             self._tools = self._rollout.tools
-        self._time = turn.time
+        self._rollout.clock = lambda: turn.time
 
         tools = self._gates.tools(turn.tools, passed_but_lost(logged)) if turn.tools else None
         if tools is not self._tools:
@@ -140,7 +138,9 @@ class RolloutReplay:
     def _follow(self, record: Answered) -> None:
         """Do as the person or the host did."""
         replayed = self._replayed.get(record.id)
-        id, self._time = replayed.id if replayed else "", record.time
+        id = replayed.id if replayed else ""
+        if self._rollout:
+            self._rollout.clock = lambda: record.time
         if self._rollout is None or record.withdrawn is None:
             self._answer(id, record.approved or record.action == "execute")
         elif record.withdrawn == "retracted":
