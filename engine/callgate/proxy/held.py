@@ -1,5 +1,6 @@
 """A response on its way through: which of its bytes go on at once, and what follows them once it is decided."""
 
+from functools import cached_property
 from itertools import takewhile
 
 from callgate.formats.envelope import Document, parse
@@ -95,8 +96,9 @@ class Held:
         """Whether the response broke off, or a part of it could not be read."""
         return self.is_broken or (self.response is not None and self.response.stop == "interrupted")
 
+    @cached_property
     def is_plain(self) -> bool:
-        """Whether an agent would read the same calls from the response as the gate did."""
+        """Whether an agent would read the same calls from the response as the gate did. Ask once it is decided."""
         if not self.response or not self._is_readable or not self._relay.is_intact(self.response):
             return False
         try:
@@ -110,7 +112,7 @@ class Held:
 
     def unchanged(self, hides_usage: bool) -> bytes:
         """The rest of the response as the provider sent it, but for frames that the gate could not read."""
-        if self.has_call and self.response and not self.is_plain():
+        if self.has_call and self.response and not self.is_plain:
             raise Unjudgeable("It holds a call that cannot be read.")
         if not self._splitter:
             return bytes(self._body)

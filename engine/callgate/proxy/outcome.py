@@ -47,7 +47,7 @@ def rest(visit: Visit, held: Held) -> bytes:
             raise Refusal(400, " ".join(messages) or visit.stop_line())
         if visit.stop_reason and held.response and run_from_text(held.response.text, visit.request):
             raise Refusal(400, visit.stop_line())
-        ending = visit.settle(held.kept_ids(), must_rewrite=bool(visit.decisions) and not held.is_plain())
+        ending = visit.settle(held.kept_ids(), must_rewrite=bool(visit.decisions) and not held.is_plain)
         return held.ended(ending, visit.hides_usage) if ending else held.unchanged(visit.hides_usage)
 
 
