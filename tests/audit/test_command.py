@@ -1,4 +1,6 @@
+import gc
 import gzip
+import io
 import json
 import subprocess
 import sys
@@ -139,3 +141,18 @@ def test_no_worker_outlives_a_command_that_is_killed(write):
 def test_a_log_that_cannot_be_written_is_an_error(command, write):
     outcome = command("audit", write("runs.jsonl", LINE), "--log", write("taken", ""))
     assert outcome.status == 2 and "taken" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["claude-code.jsonl", "codex.jsonl", "hud.jsonl", "pairs.jsonl"])
+def test_a_rollout_that_has_ended_does_not_wait_for_the_garbage_collector(name):
+    """The collector counts objects, however large they are, so memory would grow with the file."""
+    settings = Settings(callgate.Gate("loops"))
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        audit_files([str(SAMPLES / name)], settings, output=io.BytesIO())
+        gc.collect()
+        assert not any(isinstance(one, callgate.Rollout | callgate.Response) for one in gc.garbage)
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -1,6 +1,5 @@
 """What the readers of one file share: the settings, the totals, and the steps that wait to be taken."""
 
-import gc
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,9 +19,6 @@ UNUSABLE = (ResponseError, PolicyError, *WRONG_SHAPE)
 """What reading a line raises if it has the wrong shape. Give it to `Audit.skip`."""
 
 _MAX_WAITING = 256
-_BYTES_BETWEEN_COLLECTIONS = 2**25
-
-_uncollected_bytes = 0
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,6 @@ class Audit:
         for block in blocks:
             yield from documents_in([block], self.skip, is_wanted)
             self.catch_up()
-            _collect_garbage_after(sum(map(len, block.lines)))
 
     def defer(self, step: Callable[[T], None], argument: T) -> None:
         """Put off a step of a rollout, keeping the order of all steps.
@@ -104,12 +99,3 @@ class Audit:
         elif isinstance(reason, Exception):
             reason = FOREIGN
         self.tally.skipped[self.file, reason] += 1
-
-
-def _collect_garbage_after(size: int) -> None:
-    """Only the collector frees a rollout and its last response. It counts objects, however large they are."""
-    global _uncollected_bytes
-    _uncollected_bytes += size
-    if _uncollected_bytes > _BYTES_BETWEEN_COLLECTIONS:
-        _uncollected_bytes = 0
-        gc.collect()

@@ -119,7 +119,7 @@ class AuditedRollout:
 
     def end(self) -> None:
         """Report the calls that are still open. They have no result, so they did not run."""
-        self._audit.defer(self._report, 0)
+        self._audit.defer(self._end, None)
 
     def awaits_refused_call(self) -> bool:
         """Whether a result may yet show that a call ran which was not let through."""
@@ -134,9 +134,8 @@ class AuditedRollout:
             self.set_clock(turn.time)
             if self._policy.reads_time and not self._is_timed:
                 self._audit.tally.untimed_turns += 1
-        decisions = self._rollout.decide(
-            response, request=turn.request, context=turn.context, conversation=turn.conversation
-        ).decisions
+        tools = turn.request.toolset() if turn.request else None
+        decisions = self._rollout.decide_past(response, tools, turn.context, turn.conversation)
         self._audit.tally.calls += len(decisions)
 
         if self._open:
@@ -147,6 +146,11 @@ class AuditedRollout:
             is_followed = is_followed or decision.action != "execute"
         if is_followed:
             self._follow(read, decisions)
+
+    def _end(self, _: None) -> None:
+        self._report(keep=0)
+        # It refers back to this object, and without that cycle both are freed at once.
+        self._rollout.observer = None
 
     def _note_quotable(self, scope: Scope, judgment: Judgment) -> None:
         if judgment.effect.message:
@@ -266,7 +270,8 @@ def _masked_name(name: str, redact: frozenset[str]) -> str:
 def _ran(result: Result, decision: Decision) -> bool:
     if result.ran is not None:
         return result.ran
-    return not is_refusal(result_text(result.value), bool(result.failed), decision)
+    text = result.value if isinstance(result.value, str) else result_text(result.value)
+    return not is_refusal(text, bool(result.failed), decision)
 
 
 def _as_failure(value: object) -> object:

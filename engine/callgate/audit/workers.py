@@ -1,15 +1,14 @@
 """Running an audit's jobs on every core, with their output in the order of the jobs."""
 
-import gc
 import json
 import os
 import re
 import signal
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from multiprocessing import get_context, parent_process
 from multiprocessing.sharedctypes import Synchronized
@@ -32,7 +31,6 @@ Progress = Callable[[int, int], None]
 
 _PROGRESS_SECONDS = 0.1
 _JOBS_FOR_EACH_CORE = 4
-_OBJECTS_BETWEEN_COLLECTIONS = 5000
 _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _encode = msgspec.json.Encoder().encode
 
@@ -116,12 +114,11 @@ def _run(job: Job, settings: Settings, output: BinaryIO | None, advance: Callabl
             earlier.begin(file)
         tally = Tally(settings.show)
         audit = Audit(settings, file, tally, report, advance, earlier)
-        with _rare_collections():
-            try:
-                job.work(audit)
-            except OSError as error:
-                tally.unread.append(unread(file, error))
-            audit.catch_up()
+        try:
+            job.work(audit)
+        except OSError as error:
+            tally.unread.append(unread(file, error))
+        audit.catch_up()
         if job.starts_file and (tally.turns or not tally.unread):
             tally.files += 1
         if tally.turns or tally.copied_turns:
@@ -129,17 +126,6 @@ def _run(job: Job, settings: Settings, output: BinaryIO | None, advance: Callabl
         total.merge(tally)
     total.lost_records = dropped().get("log", 0) - lost
     return total
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """One decoded line has about as many objects as start a collection by default, and none of them is garbage."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _run_here(

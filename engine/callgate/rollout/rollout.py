@@ -9,7 +9,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from callgate.formats import Format, RequestSource, Source, load_response, normalize, read_call, read_request
 from callgate.formats.parsed import FinishReason, ParsedCall, read_parsed_turn
 from callgate.ids import new_id
-from callgate.model import Decision
+from callgate.model import Decision, Response
 from callgate.policy.results import Note
 from callgate.rollout import answers, claims, lone, results, snapshot, toolsets, turns, views
 from callgate.rollout.counts import Summary, summarize
@@ -151,6 +151,13 @@ class Rollout:
             key = TurnKey(conversation, turn.id, turn.new_ids)
             self._held.add_verdict(verdict := Verdict(response, decisions, turn.stop_reason, key, self._close))
             return verdict
+
+    def decide_past(
+        self, response: Response, tools: Toolset | None, context: Mapping[str, Any] | None, conversation: str
+    ) -> list[Decision]:
+        """Internal: decide a turn of a transcript. Nobody will reply to it, so no verdict is made or kept."""
+        with self._lock:
+            return self._run(turns.decide_turn, response, conversation, context, tools)[1]
 
     def decide_calls(
         self,
