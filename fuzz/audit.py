@@ -7,7 +7,6 @@ a file from which nothing was read is either counted or named as left out. Each 
 import gzip
 import io
 import json
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -68,8 +67,9 @@ def attempt(dice):
     for number, line in enumerate(paths[0].read_bytes().splitlines()):
         assert sum(share.has(number, line) for share in shares) == 1
     if not dice.randrange(8):
-        # A session and its copy are relatives.
-        paths.append(shutil.copy(paths[0], paths[0].with_name(f"copy-{paths[0].name}")))
+        # A session and one that goes on from it are relatives.
+        paths.append(paths[0].with_name(f"copy-{paths[0].name}"))
+        paths[1].write_bytes(paths[0].read_bytes() + dice.choice([b"", b"\n", b"\n"]))
     settings = Settings(gate, max_tokens=dice.choice([None, 64]), show=3)
     tally = audit_files(map(str, paths), settings, cores=1, output=output)
     findings = list(map(json.loads, output.getvalue().splitlines()))

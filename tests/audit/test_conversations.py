@@ -228,3 +228,9 @@ def test_a_message_shows_no_secret_that_it_quotes(audit, source):
     record = conversation(*login, call("b", args={"api_key": secrets["args"]}), context={"api_key": secrets["context"]})
     outcome = audit([record], policy=policy)
     assert outcome.objects[1]["message"] == "use [masked]" and "Zq1" not in outcome.out
+
+
+@pytest.mark.parametrize("key", ["completion_tokens", "output_tokens"])
+def test_a_hidden_cut_is_found_by_either_name_for_its_tokens(audit, key):
+    turns = [call("a", args={"n": used}, finish_reason="tool_calls", usage={key: used}) for used in (63, 64)]
+    assert fields(audit([conversation(*turns)], "--max-tokens", 64), "rule") == [(None,), ("trailing_call",)]

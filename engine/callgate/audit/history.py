@@ -144,6 +144,8 @@ def _as_response(message: Document) -> tuple[Document, Format]:
     elif isinstance(stored, str):
         # Text that is torn stands for one call with no name.
         message = {**message, "tool_calls": None if stored in ("", "null") else [calls or {}]}
+    if isinstance(usage, dict) and "output_tokens" in usage:
+        usage = {"completion_tokens": usage["output_tokens"], **usage}
     choice = {"message": message, "finish_reason": word}
     return {"choices": [choice], "model": message.get("model"), "usage": usage}, "openai-chat"
 
