@@ -1,6 +1,8 @@
 import asyncio
 import json
+import sys
 from contextlib import nullcontext
+from copy import deepcopy
 from datetime import date
 from uuid import UUID, uuid4
 
@@ -344,3 +346,60 @@ def test_a_chat_goes_on_after_a_greeting_and_a_stream_that_the_user_broke_off(pa
     for _ in range(2):
         _, held = ag_ui_chat(driver.agent, thread, held)
     assert [amount for _, amount in driver.ran] == [200, 300]
+
+
+@pytest.mark.parametrize("history", ["ungated", "saved", "trimmed", "handed over"])
+def test_a_history_that_the_server_keeps_goes_on_in_a_new_process(pai, provider, monkeypatch, history):
+    gated, ungated = pai.Driver(provider, Gate(BUDGET), api="chat"), pai.Driver(provider, api="chat")
+    trimming = [pai.ProcessHistory(lambda messages: messages[-3:])] if history == "trimmed" else []
+    drivers_in_turn = {"ungated": [ungated, gated], "handed over": [gated, ungated, gated]}.get(history, [gated] * 2)
+    saved = b"[]"
+    for place, driver in enumerate(drivers_in_turn, 1):
+        is_last = place == len(drivers_in_turn)
+        provider.play(Turn([refund(101), refund(100)] if is_last else [refund(400)]), Turn([]))
+        monkeypatch.setattr("callgate.integrations.pydantic_ai._latest", {})
+        messages = pai.ModelMessagesTypeAdapter.validate_json(saved)
+        saved = asyncio.run(driver.agent.run(TASK, message_history=messages, capabilities=trimming)).all_messages_json()
+    assert [amount for _, amount in gated.ran] == ([101, 100] if history == "ungated" else [400, 100])
+
+
+def test_a_vercel_chat_from_before_the_gate_goes_on(pai, provider):
+    gated, ungated = pai.Driver(provider, Gate(BUDGET), api="chat"), pai.Driver(provider, api="chat")
+    provider.play(Turn([refund(1)]), Turn([]), Turn([refund(400)]), Turn([]), Turn([refund(101), refund(100)]))
+    messages = {"id": uuid4().hex}
+    for driver in ungated, gated, gated:
+        _, messages = chat(driver.agent, messages)
+    assert gated.ran == [("refund", 400), ("refund", 100)]
+
+
+def test_under_vercel_a_worker_does_not_go_on_from_stale_counts(pai, provider, monkeypatch):
+    driver, messages = pai.Driver(provider, Gate(BUDGET), api="chat"), {"id": uuid4().hex}
+    provider.play(Turn([]), Turn([STATUS]), Turn([refund(400)]), Turn([]), Turn([refund(401)]))
+    _, messages = chat(driver.agent, messages)
+    stale = deepcopy(sys.modules["callgate.integrations.pydantic_ai"]._latest)
+    _, messages = chat(driver.agent, messages)
+    *earlier, first, second, third = messages["held"]  # A client that reads the stream holds them as one message.
+    parts = [part for step in (first, second, third) for part in ({"type": "step-start"}, *step["parts"])]
+    messages["held"] = [*earlier, third | {"parts": parts}]
+    monkeypatch.setattr("callgate.integrations.pydantic_ai._latest", stale)
+    stream, _ = chat(driver.agent, messages)
+    assert (driver.names, "Give the gate a `store`" in stream) == (["status", "refund"], True)
+
+
+@pytest.mark.parametrize(
+    ("when", "is_lost"),
+    [
+        ("rollout.counters.paid > 0", False),
+        ("rollout.calls.refund > 0", False),
+        ("rollout.calls.status > 0", True),
+        ("rollout.executed > 0", True),
+    ],
+)
+def test_under_ag_ui_an_ungated_agents_call_matters_only_if_the_policy_would_count_it(pai, provider, when, is_lost):
+    policy = BUDGET | {"rules": [{"id": "once", "tool": "refund", "when": when, "action": "reject"}]}
+    gated, ungated = pai.Driver(provider, Gate(policy), api="chat"), pai.Driver(provider, api="chat")
+    provider.play(Turn([STATUS]), Turn([]), Turn([refund(1), refund(2)]))
+    thread = uuid4().hex
+    _, held = ag_ui_chat(ungated.agent, thread, [])
+    stream, _ = ag_ui_chat(gated.agent, thread, held)
+    assert (gated.ran, "Give the gate a `store`" in stream) == ([] if is_lost else [("refund", 1)], is_lost)

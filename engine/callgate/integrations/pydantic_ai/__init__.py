@@ -38,6 +38,7 @@ with importing("pydantic-ai"):
         definition_of,
         last_response,
         last_results,
+        leaves_a_mark,
         turn_of,
     )
     from callgate.integrations.pydantic_ai.toolsets import Call, GatedToolset, plain, under_way
@@ -143,7 +144,9 @@ class GateCapability(AbstractCapability[Any]):
         ]
         is_lost = not any(found) and any(one.report for one in kept)
         # Another worker has served this conversation, before this one or since.
-        is_behind = not any(one.snapshot for one in kept) and browser_calls(ctx.messages) - remembered.call_ids
+        returned = [] if any(one.snapshot for one in kept) else browser_calls(ctx.messages)
+        unseen_tools = {call.tool_name for call in returned if call.tool_call_id not in remembered.call_ids}
+        is_behind = any(leaves_a_mark(gate.policy, name) for name in unseen_tools)
         if (is_lost or is_behind) and gate.policy.keeps_state and not gate.store:
             raise ValueError(
                 "This history has lost its rollout's counts and memory, as one that comes from a browser does, and "

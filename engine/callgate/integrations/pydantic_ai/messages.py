@@ -8,6 +8,8 @@ from pydantic_ai.messages import ModelResponse, ToolReturnPart
 
 from callgate.formats import read_call
 from callgate.host import KEY, Turn
+from callgate.policy import Policy
+from callgate.policy.variables import reads_state
 
 _SERVER_SIDE = "__pydantic_ai__"
 """The one part of a message's metadata that the UI adapters neither send to a browser nor take from one."""
@@ -38,15 +40,41 @@ class Kept:
         return {**given, KEY: self.report, _SERVER_SIDE: {**given.get(_SERVER_SIDE, {}), KEY: self.snapshot}}
 
 
-def browser_calls(messages: Sequence[Any]) -> set[str]:
-    """The ids of the calls that have come back from a browser with a result. AG-UI keeps no other sign of a gate.
+def browser_calls(messages: Sequence[Any]) -> list[Any]:
+    """The calls that have come back from a browser with a result, and that a gate may have decided.
 
-    A call whose stream the user broke off was never decided, and has no result.
+    AG-UI keeps no other sign of a gate. A call whose stream the user broke off was never decided, and has no result.
     """
-    responses = [one for one in messages if isinstance(one, ModelResponse) and _ui_message_id(one)]
     results = [part for one in messages for part in one.parts if isinstance(part, ToolReturnPart)]
     answered = {part.tool_call_id for part in results if part.outcome != "interrupted"}
-    return answered & {call.tool_call_id for response in responses for call in response.tool_calls}
+    calls: list[Any] = []
+    loaded_at, may_be_gated = None, False
+    for message in messages:
+        if not isinstance(message, ModelResponse):
+            if _ui_message_id(message) and message.parts:
+                loaded_at = getattr(message.parts[0], "timestamp", None)
+            continue
+        if _ui_message_id(message):  # Of the steps in one message of Vercel's, only the first has the id.
+            # Only with its metadata does a response get its own time back, and a gate's report would be there too.
+            has_metadata = loaded_at and message.timestamp < loaded_at
+            may_be_gated = bool(Kept.of(message).report or not has_metadata)
+        if may_be_gated and not message.model_name:
+            calls += (call for call in message.tool_calls if call.tool_call_id in answered)
+    return calls
+
+
+def leaves_a_mark(policy: Policy, tool: str) -> bool:
+    """Whether a call to this tool can change how later calls are decided."""
+    plan = policy.plans(None).get(tool, None)
+    if plan.counters or plan.memories or plan.default or plan.second.rules or tool in policy.tool_names:
+        return True
+    return any(reads_state(path) and not _is_by_tool(path) for path in policy.deciding_reads(policy.enforced))
+
+
+def _is_by_tool(path: tuple[str, ...]) -> bool:
+    """Whether only calls to tools that the policy names can change this value."""
+    kind = path[1] if path[1:] else ""
+    return kind in ("counters", "memory") or (kind in ("calls", "succeeded") and len(path) > 2)
 
 
 def last_response(messages: Sequence[Any]) -> Any:
