@@ -1,8 +1,10 @@
 import asyncio
 import json
 from collections import OrderedDict
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from pathlib import Path
+from threading import Barrier, BrokenBarrierError
 
 import pytest
 from pydantic import BaseModel
@@ -436,18 +438,9 @@ def test_a_node_that_saves_no_checkpoints_keeps_its_limits_from_worker_to_worker
 
 @pytest.mark.parametrize("option", ["context", "labels"])
 def test_parallel_agents_share_their_limits_though_their_options_differ(chain, driver, provider, option):
-    from threading import Barrier
-
-    gate, both = Gate(BUDGET), Barrier(2)
-
-    @chain.wrap_model_call
-    def in_step(request, handler):
-        response = handler(request)
-        both.wait(30)
-        return response
-
+    gate, level = Gate(BUDGET), in_step(chain)
     gates = [chain.GateMiddleware(gate, **{option: {"role": role}}) for role in ("sales", "support")]
-    agents = [chain.create_agent(driver.model, driver.tools, middleware=[in_step, one]) for one in gates]
+    agents = [chain.create_agent(driver.model, driver.tools, middleware=[level, one]) for one in gates]
     provider.play(Turn([STATUS]), Turn([STATUS]), Turn([refund(400)]), Turn([refund(400)]))
     as_nodes(chain.InMemorySaver(), *agents).invoke(PROMPT, THREAD)
     assert driver.names == ["status", "status", "refund"]
@@ -465,7 +458,11 @@ def test_parallel_agents_do_not_see_one_anothers_context(chain, driver, provider
     assert driver.ran == [("refund", 1)]
 
 
-def test_a_sub_agent_with_no_context_has_that_of_the_agent_that_called_it(chain, driver, provider):
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize(("outer", "inner"), [("admin", "guest"), ("guest", "admin")])
+def test_a_sub_agent_with_no_context_has_that_of_the_agent_that_called_it(
+    chain, driver, provider, tmp_path, outer, inner, stored
+):
     def leading_to(colleague, **options):
         def help(input: str) -> str:
             """Ask a colleague."""
@@ -473,13 +470,13 @@ def test_a_sub_agent_with_no_context_has_that_of_the_agent_that_called_it(chain,
 
         return chain.create_agent(driver.model, [help], middleware=[chain.GateMiddleware(gate, **options)])
 
-    gate = Gate(ADMINS_ONLY)
+    gate = Gate(ADMINS_ONLY, store=tmp_path / "store" if stored else None)
     last = chain.create_agent(driver.model, driver.tools, middleware=[chain.GateMiddleware(gate)])
     provider.play(Turn([("help", '{"input": "task-1"}')]))
     provider.play(Turn([("help", '{"input": "task-2"}')]), task="task-1")
     provider.play(Turn([refund(1)]), task="task-2")
-    leading_to(leading_to(last, context={"role": "guest"}), context={"role": "admin"}).invoke(PROMPT)
-    assert (driver.ran, len(provider.requests["task-2"])) == ([], 2)
+    leading_to(leading_to(last, context={"role": inner}), context={"role": outer}).invoke(PROMPT)
+    assert (driver.ran, len(provider.requests["task-2"])) == ([("refund", 1)] * (inner == "admin"), 2)
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -554,3 +551,79 @@ def test_a_node_that_the_first_release_paused_counts_its_call_once(chain, driver
     saver.put(place, checkpoint, metadata, checkpoint["channel_versions"])
     graph.invoke(chain.Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
     assert driver.ran == [("refund", 150), ("refund", 50)]
+
+
+def in_step(chain):
+    """Middleware that keeps two parallel agents level, unless one of them fails."""
+    both = Barrier(2)
+
+    @chain.wrap_model_call
+    def level(request, handler):
+        try:
+            response = handler(request)
+        except ValueError:
+            both.abort()
+            raise
+        with suppress(BrokenBarrierError):
+            both.wait(30)
+        return response
+
+    return level
+
+
+def test_parallel_agents_that_are_each_given_the_policy_share_their_limits(chain, driver, provider):
+    level = in_step(chain)
+    agents = [
+        chain.create_agent(driver.model, driver.tools, middleware=[level, chain.GateMiddleware(BUDGET)]) for _ in "ab"
+    ]
+    provider.play(Turn([STATUS]), Turn([STATUS]), Turn([refund(400)]), Turn([refund(400)]))
+    as_nodes(chain.InMemorySaver(), *agents).invoke(PROMPT, THREAD)
+    assert driver.names == ["status", "status", "refund"]
+
+
+CAPPED = BUDGET | {
+    "vars": {"cap": 50},
+    "rules": [*BUDGET["rules"], {"id": "cap", "tool": "refund", "when": "args.amount > vars.cap", "action": "reject"}],
+}
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_parallel_agents_with_different_vars_are_refused(chain, driver, provider, tmp_path, stored):
+    gate, level = Gate(CAPPED, store=tmp_path / "store" if stored else None), in_step(chain)
+    gates = [chain.GateMiddleware(gate, vars={"cap": cap}) for cap in (400, 450)]
+    agents = [chain.create_agent(driver.model, driver.tools, middleware=[level, one]) for one in gates]
+    provider.play(Turn([STATUS]), Turn([STATUS]), Turn([refund(400)]), Turn([refund(400)]))
+    with pytest.raises(ValueError, match="one set of `vars`"):
+        as_nodes(chain.InMemorySaver(), *agents).invoke(PROMPT, THREAD)
+    assert driver.names.count("refund") <= 1
+
+
+def test_agents_that_take_turns_share_their_limits_and_keep_their_own_vars(chain, driver, provider):
+    gate = Gate(CAPPED)
+    gates = [chain.GateMiddleware(gate, **one) for one in ({"vars": {"cap": 460}}, {})]
+    agents = [chain.create_agent(driver.model, driver.tools, middleware=[one]) for one in gates]
+    provider.play(Turn([refund(440)]), Turn([]), Turn([refund(51), refund(50), refund(11)]))
+    as_nodes(chain.InMemorySaver(), *agents).invoke(PROMPT, THREAD | {"max_concurrency": 1}, durability="exit")
+    assert driver.ran == [("refund", 440), ("refund", 50)]
+
+
+@pytest.mark.parametrize("cap", [10, 400])
+def test_a_sub_agent_is_never_judged_with_other_vars_than_its_own(chain, driver, provider, cap):
+    gate = Gate(CAPPED)
+    agent = with_sub_agent(chain, driver, *(chain.GateMiddleware(gate, vars={"cap": one}) for one in (400, cap)))
+    provider.play(Turn([("help", '{"input": "task-1"}')]))
+    provider.play(Turn([refund(300)]), task="task-1")
+    with pytest.raises(ValueError, match="one set of `vars`") if cap == 10 else nullcontext():
+        agent.invoke(PROMPT, THREAD)
+    assert driver.ran == [("refund", 300)] * (cap == 400)
+
+
+@pytest.mark.parametrize("has_thread", [False, True])
+def test_a_sub_agent_shares_its_parents_limits_in_a_store(chain, driver, provider, tmp_path, has_thread):
+    gate = Gate(BUDGET, store=tmp_path / "store")
+    agent = with_sub_agent(chain, driver, chain.GateMiddleware(gate), chain.GateMiddleware(gate))
+    agent.checkpointer = agent.checkpointer if has_thread else None
+    provider.play(Turn([("help", '{"input": "task-1"}')]), Turn([refund(201), refund(200)]))
+    provider.play(Turn([refund(300)]), task="task-1")
+    agent.invoke(PROMPT, THREAD if has_thread else None)
+    assert driver.ran == [("refund", 300), ("refund", 200)]

@@ -286,3 +286,53 @@ def test_calls_that_a_tripwire_cuts_off_are_withdrawn(sdk, provider, tmp_path, s
         driver.run()
     withdrawn = [(one["tool"], one["action"]) for one in records(tmp_path, "answer")]
     assert (driver.names, withdrawn) == (["status"], [("refund", "reject")] * 2)
+
+
+ROLES = {
+    "rules": [
+        {"id": "role", "tool": "refund", "unless": "context.role == 'admin'", "action": "reject"},
+        {"id": "review", "tool": "status", "action": "ask"},
+    ]
+}
+
+
+@pytest.mark.parametrize(("outer", "inner"), [("admin", "guest"), ("guest", "admin")])
+@pytest.mark.parametrize("links", ["tool tool", "tool handoff", "handoff tool", "handoff handoff"])
+@pytest.mark.parametrize("stored", [False, True])
+def test_an_agent_with_no_context_has_that_of_the_agent_that_led_to_it_across_a_pause(
+    sdk, driver, provider, tmp_path, outer, inner, links, stored
+):
+    gate, (first, second) = Gate(ROLES, store=tmp_path / "store" if stored else None), links.split()
+    for name, link, role in ("middle", second, inner), ("boss", first, outer):
+        tool = driver.agent.as_tool(f"ask_{driver.agent.name}", "Help.")
+        to = {"tools": [tool]} if link == "tool" else {"handoffs": [driver.agent]}
+        driver.agent = sdk.guard(sdk.Agent(name, model=driver.model, **to), gate, context={"role": role})
+    task = TASK
+    for link, name, next_task in (first, "middle", "task-1"), (second, "helper", "task-2"):
+        call = (f"ask_{name}", f'{{"input": "{next_task}"}}') if link == "tool" else (f"transfer_to_{name}", "{}")
+        provider.play(Turn([call], ids=[name]), task=task)
+        task = next_task if link == "tool" else task
+    provider.play(Turn([refund(1)], ids=["a"]), Turn([STATUS], ids=["b"]), Turn([refund(2)], ids=["c"]), task=task)
+    driver.run()
+    assert driver.names == (["refund", "status", "refund"] if inner == "admin" else ["status"])
+
+
+@pytest.mark.parametrize("context", [{}, {"context": {"role": "guest"}}], ids=str)
+def test_the_first_agent_has_its_own_context_again_when_it_is_handed_back_to(sdk, driver, provider, context):
+    gate = Gate(ROLES)
+    admin = sdk.guard(sdk.Agent("admin", model=driver.model), gate, context={"role": "admin"})
+    driver.agent.handoffs.append(admin)
+    sdk.guard(driver.agent, gate, **context)
+    admin.handoffs.append(driver.agent)
+    provider.play(Turn([("transfer_to_admin", "{}")]), Turn([TRANSFER]), Turn([refund(1)]))
+    assert (driver.run().result.last_agent, driver.ran) == (driver.agent, [])
+
+
+def test_a_guarded_agent_that_is_used_as_a_tool_keeps_its_own_context_across_a_pause(sdk, driver, provider):
+    gate = Gate(ROLES)
+    tool = sdk.guard(driver.agent, gate, context={"role": "guest"}).as_tool("help", "Help.")
+    driver.agent = sdk.guard(sdk.Agent("boss", model=driver.model, tools=[tool]), gate, context={"role": "admin"})
+    provider.play(Turn([("help", '{"input": "task-1"}')]))
+    provider.play(Turn([STATUS], ids=["a"]), Turn([refund(1)], ids=["b"]), task="task-1")
+    driver.run()
+    assert (driver.names, len(provider.requests["task-1"])) == (["status"], 3)

@@ -4,8 +4,20 @@
 
 from callgate.host.conversation import NO_APPROVER, Conversation
 from callgate.host.evidence import Turn
-from callgate.host.keeper import KEY, TWO_GATES, Keeper, Options, mix_in
+from callgate.host.keeper import KEY, TWO_GATES, TWO_VARS, Keeper, Options, mix_in
 from callgate.host.tap import Tap
 from callgate.host.versions import importing
 
-__all__ = ["KEY", "NO_APPROVER", "TWO_GATES", "Conversation", "Keeper", "Options", "Tap", "Turn", "importing", "mix_in"]
+__all__ = [
+    "KEY",
+    "NO_APPROVER",
+    "TWO_GATES",
+    "TWO_VARS",
+    "Conversation",
+    "Keeper",
+    "Options",
+    "Tap",
+    "Turn",
+    "importing",
+    "mix_in",
+]

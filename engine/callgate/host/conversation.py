@@ -11,7 +11,7 @@ from callgate.host import spent
 from callgate.host.evidence import Evidence, Turn, read_turn
 from callgate.host.tap import Tap
 from callgate.model import Decision, Response
-from callgate.rollout import Rollout
+from callgate.rollout import Rollout, contexts
 from callgate.tools import Toolset
 
 NO_APPROVER = "It needs a person's approval, and this run has no way to ask for one."
@@ -46,6 +46,11 @@ class Conversation:
         other.context = context
         other.catch_up()
         return other
+
+    def latest_context(self) -> dict[str, Any]:
+        """What the policy reads of the `context` with which the latest turn was decided, in whichever process."""
+        turn = self.snapshot().get("turns", {}).get(self.name or "", {})
+        return contexts.revive(turn.get("context"))
 
     def decide(self, turn: Turn, tap: Tap) -> dict[str, Decision]:
         """Close the last turn and decide this one. Gives a decision for each of the framework's calls, in order.

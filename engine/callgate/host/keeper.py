@@ -17,6 +17,7 @@ T = TypeVar("T")
 KEY = "callgate"
 """Under this name an adapter keeps its data in a framework's state and metadata."""
 TWO_GATES = "This agent already has a gate. In place of two gates, join the policies in one, with `extends`."
+TWO_VARS = "These agents share a rollout, which has one set of `vars` at a time. Put what differs in `context`."
 
 
 class Options(TypedDict, total=False):
@@ -39,16 +40,24 @@ class Keeper:
             raise TypeError(f"There is no option `{option}`.{did_you_mean(option, Options.__annotations__)}")
         self.gate = gate if isinstance(gate, Gate) else Gate(gate)
         self.options = options
+        is_interchangeable = self.gate is not gate and not self.gate.policy.shares_counters
+        self.gate_key = (self.gate.name, self.gate.policy.version.digest) if is_interchangeable else self.gate
+        """Equal for keepers whose gates can stand in for each other, as those do that were made here of one policy."""
 
     def start(
-        self, host: object, id: str | None, saved: Mapping[str, Any] | None = None, part: str = "", **instead: Any
+        self,
+        host: object,
+        id: str | None,
+        saved: Mapping[str, Any] | None = None,
+        part: str = "",
+        options: dict[str, Any] | None = None,
     ) -> Conversation:
         """The conversation of the framework's object `host`, which the framework calls `id`.
 
         `saved` is what `Conversation.snapshot` gave. `part` tells a sub-agent from its parent, if both have that id.
-        Options in `instead` take the place of the adapter's.
+        `options` take the place of what `options_for` would give.
         """
-        given = self.options_for(host) | instead
+        given = self.options_for(host) if options is None else options
         rollout = self.gate.rollout(**{**given, "id": given.get("id") or id}, state=upgraded(saved) if saved else None)
         # Through a store, runs that are given one id share a rollout, in which each needs an open turn of its own.
         name = f"{id or new_id()}/{part}" if self.gate.store and given.get("id") else part

@@ -44,7 +44,8 @@ class GateMiddleware(AgentMiddleware[Any, Any]):
     Raises:
         PolicyError: The policy cannot be used.
         TypeError: An option is unknown. A run raises it too, outside an agent from `create_agent`.
-        ValueError: From a run, if the agent has two gates.
+        ValueError: From a run, if the agent has two gates, or shares a rollout with a running agent that has other
+            `vars`.
     """
 
     def __init__(self, gate: Gate | PolicySource = None, **options: Unpack[Options]) -> None:

@@ -111,7 +111,7 @@ def _write(saved: Saved, request: Any, *ran: str) -> None:
 
 
 def _calling(saved: Saved, request: Any) -> Calling:
-    return Calling(saved.keeper.gate, conversation_of(saved, request.runtime), request.tool_call["id"])
+    return Calling(saved, conversation_of(saved, request.runtime), request.tool_call["id"])
 
 
 def _claiming(execute: Callable[..., Any]) -> Any:

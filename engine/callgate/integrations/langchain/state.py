@@ -1,6 +1,6 @@
 """The rollout's place in a graph's state, and in its checkpoints."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from threading import RLock
 from typing import Annotated, Any, NotRequired
 
@@ -24,6 +24,8 @@ class Saved(dict[str, Any]):
         self.checkpointer: object = None
         """That of the thread, even if this agent saves no checkpoints."""
         self.conversation: Conversation | None = None
+        self.vars: Mapping[str, Any] = {}
+        """Those that this invocation, or the agent that called it, has given the rollout."""
         self.has_joined = False
         """Whether the rollout is that of the agent which called this one as a tool."""
         self.has_ended = False

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
 
-from callgate.gate import Gate
-from callgate.host import Conversation
+from callgate.host import TWO_VARS, Conversation
 from callgate.integrations.langchain.state import Saved
 from callgate.rollout.bounded import keep_latest
 
@@ -19,7 +18,7 @@ MAX_GATES = 32
 class Calling:
     """The call whose tool is running. A sub-agent with the same gate joins its rollout."""
 
-    gate: Gate
+    saved: Saved
     conversation: Conversation
     id: str
     value: Any = None
@@ -31,20 +30,30 @@ class _Subgraph:
     """The latest rollout in the subgraphs of a thread, which parallel branches may still be running."""
 
     options: dict[str, Any]
-    conversation: Conversation
+    conversation: Conversation | None = None
+    """None with a store, where each agent finds the rollout for itself."""
     users: list[Saved] = field(default_factory=list)
     """The invocations that have it."""
 
     def suits(self, options: dict[str, Any]) -> bool:
-        """A rollout has one set of labels. Its limits matter more, so while it is in use it keeps those it has."""
+        """Whether an agent with these options can join. Raises ValueError if it must, and has other vars.
+
+        A rollout has one set of labels. Its limits matter more, so while it is in use it keeps those it has.
+        """
         self.users = [saved for saved in self.users if not saved.has_ended]
-        names = ("id", "vars") if self.users else ("id", "vars", "labels")
-        return all(options.get(name) == self.options.get(name) for name in names)
+        differing = {
+            name for name in ("id", "vars", "labels") if (options.get(name) or None) != (self.options.get(name) or None)
+        }
+        if not self.users or "id" in differing:
+            return not differing
+        if "vars" in differing:
+            raise ValueError(TWO_VARS)
+        return True
 
 
 calling: ContextVar[Calling | None] = ContextVar("callgate_calling", default=None)
-_subgraphs: dict[tuple[int, str], dict[Gate, _Subgraph]] = {}
-"""By the checkpointer's identity and the thread."""
+_subgraphs: dict[tuple[int, str], dict[object, _Subgraph]] = {}
+"""By the checkpointer's identity and the thread, and then by `Keeper.gate_key`."""
 _lock = Lock()
 
 
@@ -72,30 +81,48 @@ def _start(saved: Saved, runtime: Any) -> Conversation:
     # The name of this invocation of a subgraph, which is empty for the outermost graph.
     graph = str(runtime.execution_info.checkpoint_ns.rpartition("|")[0]) if runtime.execution_info else ""
     snapshot = saved.parting if _is_later(saved.parting, saved.snapshot) else saved.snapshot
-    if gate.store or not graph:
-        return keeper.start(runtime, thread, snapshot, graph)
     options = keeper.options_for(runtime)
-    context = options.get("context") or {}
-    # A sub-agent whose parent has lost its turn is known only to its own checkpoint.
-    if caller and caller.gate is gate and (not saved.snapshot or caller.conversation.rollout.decisions(graph)):
-        saved.has_joined = True
+    saved.vars, context = options.get("vars") or {}, options.get("context") or {}
+    if graph and caller and _belongs_to(caller, saved, graph, options.get("id")):
+        if saved.vars and saved.vars != caller.saved.vars:
+            raise ValueError(TWO_VARS)
+        saved.has_joined, saved.vars = True, caller.saved.vars
         return caller.conversation.beside(graph, {**(caller.conversation.context or {}), **context})
-    if not thread:
-        return keeper.start(runtime, thread, snapshot, graph)
+    if not graph or not thread:
+        return keeper.start(runtime, thread, snapshot, graph, options)
     with _lock:
         by_gate = _subgraphs.get(place := (id(saved.checkpointer), thread), {})
         keep_latest(_subgraphs, place, by_gate, MAX_THREADS)
-        latest = by_gate.get(gate)
-        is_current = latest and _is_later(running := latest.conversation.snapshot(), snapshot)
-        if latest and is_current and latest.suits(options):
-            conversation = latest.conversation.beside(graph)
-        else:
-            conversation = keeper.start(runtime, thread, running if is_current else snapshot, graph, context=None)
-            latest = _Subgraph(options, conversation)
-        conversation.context = context  # Not the rollout's, where the other agents would see it.
+        latest = by_gate.get(keeper.gate_key)
+        if latest and latest.conversation:
+            running = latest.conversation.snapshot()
+            latest, snapshot = (latest, running) if _is_later(running, snapshot) else (None, snapshot)
+        if not (latest and latest.suits(options)):
+            latest = _Subgraph(options)
         latest.users.append(saved)
-        keep_latest(by_gate, gate, latest, MAX_GATES)
-    return conversation
+        keep_latest(by_gate, keeper.gate_key, latest, MAX_GATES)
+        if latest.conversation:
+            return latest.conversation.beside(graph, context)
+        if not gate.store:
+            conversation = keeper.start(runtime, thread, _without_vars(snapshot), graph, options | {"context": None})
+            conversation.context = context  # Not the rollout's, where the other agents would see it.
+            latest.conversation = conversation
+            return conversation
+    return keeper.start(runtime, thread, snapshot, graph, options)
+
+
+def _belongs_to(caller: Calling, saved: Saved, graph: str, id: str | None) -> bool:
+    """Whether a sub-agent joins its caller's rollout. In a store, its `id` may name another."""
+    gate, rollout = saved.keeper.gate, caller.conversation.rollout
+    if caller.saved.keeper.gate is not gate or (gate.store and id and str(id) != rollout.id):
+        return False
+    # A sub-agent whose parent has lost its turn is known only to its own checkpoint.
+    return bool(not saved.snapshot or rollout.decisions(graph))
+
+
+def _without_vars(snapshot: dict[str, Any]) -> dict[str, Any]:
+    """Or an agent would be judged with those that the agent before it was given."""
+    return snapshot | {"run": snapshot["run"] | {"vars": {}}} if "run" in snapshot else snapshot
 
 
 def _is_later(snapshot: dict[str, Any], other: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """The OpenAI Agents SDK: `guard(agent, gate)`, which covers the agents that it hands off to or uses as tools."""
 
+from contextvars import ContextVar
 from copy import copy
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack, cast
@@ -10,7 +11,7 @@ from callgate.host import KEY, TWO_GATES, Options, importing, mix_in
 from callgate.policy import PolicySource
 
 with importing("openai-agents"):
-    from agents import Agent, AgentHooks, FunctionTool, Handoff, handoff, run
+    from agents import Agent, AgentHooks, FunctionTool, Handoff, handoff, run, run_state
     from agents.run_internal import resume_progress, run_loop, turn_preparation
 
     from callgate.integrations.openai_agents.turns import NamedKeeper, RolloutStopped, Turns
@@ -19,13 +20,17 @@ __all__ = ["RolloutStopped", "guard"]
 
 AgentT = TypeVar("AgentT", bound=Agent[Any])
 
+_is_loading: ContextVar[bool] = ContextVar("callgate_is_loading", default=False)
+_load_nested_runs = run_state._restore_pending_nested_agent_tool_runs
+
 
 def guard(agent: AgentT, gate: Gate | PolicySource = None, **options: Unpack[Options]) -> AgentT:
     """Gate an agent in place. A run and its resumes are one rollout.
 
     An agent that it hands off to or uses as a tool takes the gate of the run that reaches it, unless it has another
-    gate. One that was guarded with the same gate keeps its own `context`. A run that starts at such an agent, as with
-    `result.last_agent`, has that gate too, and raises ValueError if there are several.
+    gate. A run that starts at such an agent, as with `result.last_agent`, has that gate too, and raises ValueError if
+    there are several. An agent that was guarded with the same gate keeps its own `context`, and passes it on to the
+    agents after it that have none.
 
     Args:
         agent: The agent at which runs start.
@@ -69,6 +74,8 @@ class _Gated:
     async def get_all_tools(self, run_context: Any) -> list[Any]:
         """The SDK asks at each turn and each resume, in the task that then calls the model."""
         tools: list[Any] = await super().get_all_tools(run_context)  # type: ignore[misc]
+        if _is_loading.get():
+            return [_disabled(tool) for tool in tools]
         turns = await Turns.of(run_context, self._keeper, list(self._reached_by))
         # A chat goes on with `result.last_agent`, so a run may start at an agent that was only led to.
         if not (turns := turns or await Turns.of(run_context, self._when_alone, [])):
@@ -76,10 +83,7 @@ class _Gated:
                 "Agents with different gates or options lead to this one, so a run that starts here has no gate. "
                 "Guard it too, with `context` as a function of the run."
             )
-        own = self._keeper if self._keeper is not turns.keeper else None
-        if own and own.options.get("vars") not in (None, turns.keeper.options.get("vars")):
-            raise ValueError("Agents with one gate share a rollout, which has one set of `vars`. Use `context`.")
-        turns.conversation.context = own.option("context", run_context) if own else None
+        turns.take_options(self._keeper)
         _spread(self, turns.keeper)
         return await turns.offer(self, tools)
 
@@ -120,6 +124,28 @@ async def _ending_run(result: Any = None, *, state: Any = None) -> None:
             await Turns.fail(state._context)
 
 
+async def _loading_nested_runs(*args: Any, **kwargs: Any) -> None:
+    """To load a paused sub-agent, the SDK asks for its tools. Its gate is known only once its caller has resumed."""
+    token = _is_loading.set(True)
+    try:
+        await _load_nested_runs(*args, **kwargs)
+    finally:
+        _is_loading.reset(token)
+
+
+def _disabled(tool: Any) -> Any:
+    """A function tool to look at but not to run. The SDK asks for the tools again when it resumes."""
+
+    async def refuse(context: Any, arguments: str) -> Any:
+        raise RolloutStopped(f"no decision lets `{tool.name}` run")
+
+    if isinstance(tool, FunctionTool):
+        tool = copy(tool)
+        tool.on_invoke_tool = refuse
+    return tool
+
+
+vars(run_state).update(_restore_pending_nested_agent_tool_runs=_loading_nested_runs)
 vars(run_loop).update(get_model_settings=_asking_for_usage, _join_owned_work=_ending_run)
 vars(run).update(_join_owned_work=_ending_run)
 

@@ -11,7 +11,7 @@ from agents.mcp import MCPUtil
 
 from callgate.formats import normalize, read_call
 from callgate.gate import Gate
-from callgate.host import KEY, NO_APPROVER, Conversation, Keeper, Options, Tap, Turn
+from callgate.host import KEY, NO_APPROVER, TWO_VARS, Conversation, Keeper, Options, Tap, Turn
 from callgate.ids import new_id
 from callgate.model import Call
 from callgate.policy import PolicySource
@@ -65,6 +65,10 @@ class Turns:
                 }
         else:
             self.conversation = keeper.start(context, self._id, saved)
+        self._callers_context = calling[0].conversation.context if calling else None
+        # After a pause, only the rollout knows which agents led to the one that has the turn.
+        is_resumed = bool(self.conversation.decisions)
+        self.conversation.context = self.conversation.latest_context() if is_resumed else self._callers_context
         self.agent: Any = None
         self._tools: list[Any] = []
         self._nested: dict[str, list[Turns]] = {}
@@ -104,6 +108,16 @@ class Turns:
             if turns._context is context and turns._has_decided:
                 await turns.keeper.last_step(turns._close, [])
                 await turns.keeper.last_step(turns._save)
+
+    def take_options(self, own: NamedKeeper | None) -> None:
+        """An agent takes the turn. If it has no `context`, it keeps that of the agent that led to it."""
+        if own is self.keeper:
+            self.conversation.context = None  # The rollout has it.
+        elif own:
+            if own.options.get("vars") not in (None, self.keeper.options.get("vars")):
+                raise ValueError(TWO_VARS)
+            if (context := own.option("context", self._context)) is not None:
+                self.conversation.context = {**(self._callers_context or {}), **context}
 
     async def offer(self, agent: Any, tools: list[Any]) -> list[Any]:
         """The tools for a turn, or for the rest of one that was paused."""
