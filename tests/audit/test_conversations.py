@@ -234,3 +234,11 @@ def test_a_message_shows_no_secret_that_it_quotes(audit, source):
 def test_a_hidden_cut_is_found_by_either_name_for_its_tokens(audit, key):
     turns = [call("a", args={"n": used}, finish_reason="tool_calls", usage={key: used}) for used in (63, 64)]
     assert fields(audit([conversation(*turns)], "--max-tokens", 64), "rule") == [(None,), ("trailing_call",)]
+
+
+@pytest.mark.parametrize(("text", "action"), [("Error: a log's line", "execute"), ("Error executing tool x", "reject")])
+def test_a_tools_own_failed_goes_before_a_guess_but_not_before_an_agents_report(audit, text, action):
+    rule = {"id": "first", "tool": "refund", "when": "rollout.succeeded.read == 0", "action": "reject"}
+    policy = {"tools": {"read": {"failed": "false"}}, "rules": [rule]}
+    record = conversation(call("a", "read"), answer("a", text), call("b"))
+    assert fields(audit([record], policy=policy), "action", "ran") == [("execute", True), (action, False)]

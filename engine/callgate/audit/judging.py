@@ -230,7 +230,10 @@ class AuditedRollout:
         if decision.action == "ask":
             # Nobody can be asked now, and the rest of the transcript is what followed a yes.
             self._rollout.approve(decision.id, by=_BY)
-        failed = reports_failure(result_text(result.value)) if result.failed is None else result.failed
+        failed = result.failed
+        if failed is None:
+            plan = self._policy.plans(None).get(decision.call.name, decision.call.namespace)
+            failed = reports_failure(result_text(result.value), may_guess=plan.failed is None)
         self._rollout.record(decision.id, _as_failure(result.value) if failed else result.value)
 
     def _report(self, keep: int) -> None:
