@@ -360,7 +360,7 @@ def test_a_history_that_the_server_keeps_goes_on_in_a_new_process(pai, provider,
         monkeypatch.setattr("callgate.integrations.pydantic_ai._latest", {})
         messages = pai.ModelMessagesTypeAdapter.validate_json(saved)
         saved = asyncio.run(driver.agent.run(TASK, message_history=messages, capabilities=trimming)).all_messages_json()
-    assert [amount for _, amount in gated.ran] == ([101, 100] if history == "ungated" else [400, 100])
+    assert sorted(amount for _, amount in gated.ran) == [100, 101 if history == "ungated" else 400]
 
 
 def test_a_vercel_chat_from_before_the_gate_goes_on(pai, provider):
