@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import multiprocessing
 import pickle
 import random
@@ -131,3 +132,15 @@ def test_with_nothing_configured_it_prints_nothing_and_imports_no_sdk_or_parser(
     script = f"import callgate, sys; callgate.Gate().decide_call('a', '{{'); sys.exit(len({heavy} & set(sys.modules)))"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+@pytest.mark.parametrize("was_on", [True, False])
+def test_loading_leaves_the_garbage_collector_as_it_was(was_on):
+    (gc.enable if was_on else gc.disable)()
+    try:
+        Gate("loops").rollout().decide_call("ls", {})
+        with pytest.raises(PolicyError):
+            Gate({"rules": [{"id": "a", "when": "(", "action": "reject"}]})
+        assert gc.isenabled() is was_on
+    finally:
+        gc.enable()

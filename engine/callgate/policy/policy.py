@@ -7,6 +7,7 @@ from typing import Any
 from callgate.inspectors import INSPECTORS, InspectError
 from callgate.model import PolicyError, PolicyVersion, Stop, did_you_mean
 from callgate.policy import checks
+from callgate.policy.collector import collector_paused
 from callgate.policy.documents import Document, plain_json
 from callgate.policy.merge import merge
 from callgate.policy.parts import Parts
@@ -21,6 +22,7 @@ _MAX_TOOLSETS = 256
 class Policy(Parts):
     """Immutable, apart from caches that threads may fill at once. `own_files` are guarded as the policy's files are."""
 
+    @collector_paused()
     def __init__(
         self,
         documents: list[Document],

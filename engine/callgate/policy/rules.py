@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from callgate import cel
 from callgate.model import Action, Risk
+from callgate.policy.collector import collector_paused
 from callgate.policy.documents import Document
 from callgate.policy.yaml_reader import Place
 
@@ -53,6 +54,7 @@ class Stage:
 
     __slots__ = ("match", "rules")
 
+    @collector_paused()
     def __init__(self, rules: tuple[Rule, ...]) -> None:
         self.rules = rules
         self.match = cel.fuse([rule.condition for rule in rules]) if rules else _no_match

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from callgate.model import PolicyError
+from callgate.policy.collector import collector_paused
 
 Place = tuple[str | int, ...]
 """The keys and positions that lead to a value."""
@@ -37,6 +38,7 @@ _SURROGATE_PAIR = re.compile(r"(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\.",
 _QUOTE_IT = "A value that holds `: ` or ` #`, or starts with one of ! * & [ { \" ', needs single quotes around it."
 
 
+@collector_paused()
 def read_yaml(text: str, name: str) -> tuple[Any, dict[Place, int]]:
     if text.lstrip().startswith("{"):
         text = _SURROGATE_PAIR.sub(lambda match: json.loads(f'"{match[1]}"') if match[1] else match[0], text)
