@@ -1,4 +1,4 @@
-"""One step of a rollout: what it works on, and the events that it gives. Steps do no I/O, lock or read a clock."""
+"""One step of a rollout: what it works on, and the events that it gives. Steps take no lock and read no clock."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
