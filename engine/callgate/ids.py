@@ -5,9 +5,14 @@ import string
 from hashlib import blake2b
 from itertools import count
 
+import msgspec
+
 _ALPHABET = string.ascii_letters + string.digits
 _AS_LETTERS = bytes(ord(_ALPHABET[byte % len(_ALPHABET)]) for byte in range(256))
 _new_hash = blake2b(digest_size=12).copy
+
+canonical_json = msgspec.json.Encoder(order="sorted").encode
+"""The same bytes for equal values, in whatever order their keys are."""
 
 _prefix: str
 _serial: "count[int]"

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import msgspec
-
 from callgate.audit.events import Result, Turn
 from callgate.audit.file_audit import Audit
 from callgate.audit.history import read_history, start_of_last_turn, text_turn
@@ -17,6 +15,7 @@ from callgate.formats import Request, normalize, read_request, result_text
 from callgate.formats.envelope import Document
 from callgate.formats.plain import json_text
 from callgate.formats.sources import is_turn
+from callgate.ids import canonical_json
 from callgate.model import Response, ResponseError
 from callgate.tools import Toolset
 
@@ -24,7 +23,6 @@ _MAX_OPEN = 4096
 """How many conversations are followed at once. Past that, the one that has been quiet longest ends."""
 _MAX_OVERDUE = 4 * _MAX_OPEN
 """How many more are kept because a result would show whether a refused call ran."""
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def holds_pair(document: Document) -> bool:
@@ -183,7 +181,7 @@ def _mark(response: Response, opening: int, depth: int) -> _Mark:
             ids.append(call.id)
             arguments.append(call.args)
     said = tuple(names) or response.text.strip()
-    return _Mark((opening, hash(said)), tuple(ids), hash(_canonical(arguments)), depth)
+    return _Mark((opening, hash(said)), tuple(ids), hash(canonical_json(arguments)), depth)
 
 
 def request_body(record: Document) -> Document:

@@ -15,15 +15,13 @@ from callgate.formats.plain import encodable, joined, json_text, text_of
 from callgate.formats.request import Request
 from callgate.formats.results import Result
 from callgate.formats.stops import FAILED_CALL_WORDS, GRAVITY, TOOL_USE_WORDS, as_count, as_limit, capped, meaning_of
-from callgate.ids import new_call_id
+from callgate.ids import canonical_json, new_call_id
 from callgate.model import Call, Response, ResponseError, Stop
 
 MAX_CALLS = 1024
 TOO_MANY_CALLS = "The response has more calls than the limit of 1,024."
 WRONG_SHAPE = (AttributeError, LookupError, TypeError, RecursionError)
 """What a reader raises for a document of the wrong shape."""
-
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class Draft(msgspec.Struct, eq=False):
@@ -346,7 +344,7 @@ def tell_apart(calls: list[Call]) -> None:
         if id and len(namesakes) > 1:
             seen = set()
             for call in namesakes:
-                key = call.namespace, call.name, call.raw if call.args is None else _canonical(call.args)
+                key = call.namespace, call.name, call.raw if call.args is None else canonical_json(call.args)
                 call.duplicate = key in seen
                 if not call.replaced:
                     seen.add(key)

@@ -10,7 +10,7 @@ from callgate.formats.envelope import Document
 from callgate.formats.plain import json_text
 from callgate.formats.relay import Relay, Use, is_the_models, text_in
 from callgate.formats.wire.openai_chat.relay import ChatRelay
-from callgate.ids import digest, text_digest
+from callgate.ids import canonical_json, digest, text_digest
 from callgate.model import Call
 from callgate.proxy import stand_ins
 from callgate.proxy.flattened import unflattened
@@ -32,7 +32,7 @@ class Mark(msgspec.Struct, array_like=True):
     @staticmethod
     def of(call: Call, decision: str = "") -> "Mark":
         """The mark of a call that was read from a response or a history."""
-        return Mark(call.id, call.name, digest(msgspec.json.encode(call.args, order="sorted")), decision)
+        return Mark(call.id, call.name, digest(canonical_json(call.args)), decision)
 
     @staticmethod
     def of_stand_in(token: str) -> "Mark":

@@ -162,7 +162,9 @@ def reserve(step: Step, call: OpenCall, change: int) -> None:
     counts = step.state.counts
     if has_room(counts.calls, call.name, step.setting.policy.tool_names):
         add(counts.calls, call.name, change)
-    if charge := call.charge and (call if change > 0 else as_counted(step, call)).charge:
+    if call.charge and change < 0:
+        call = as_counted(step, call)
+    if charge := call.charge:
         for tag in charge.tags:
             add(counts.tags, tag, change)
         for tag in charge.trial_tags:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeAlias
 
 import msgspec
 
+from callgate.ids import canonical_json
 from callgate.model import PolicyError
 from callgate.tools.schemas import Schema
 from callgate.tools.shapes import GATE_SCHEMA, as_json, read_definitions
@@ -24,8 +25,6 @@ ANNOTATIONS: Mapping[str, bool | str] = {
     "openWorldHint": True,
 }
 """MCP's annotations, with the defaults that its specification gives them."""
-
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class SdkObject(Protocol):
@@ -102,7 +101,7 @@ class Toolset(Mapping[str, Tool]):
             if self._definitions.setdefault(name := _key(definition), definition) != definition:
                 raise PolicyError(f"tools: `{name}` is defined twice, in different ways. Keep one definition.")
         self.definitions = list(self._definitions.values())
-        self.digest = blake2b(_canonical(self.definitions), digest_size=8).hexdigest()
+        self.digest = blake2b(canonical_json(self.definitions), digest_size=8).hexdigest()
         self._tools = {name: Tool(definition) for name, definition in self._definitions.items()}
         self._latest_completion: tuple[str, Toolset] | None = None
         self._named: dict[str, list[Tool]] = {}
@@ -166,7 +165,7 @@ class Toolset(Mapping[str, Tool]):
         # What a run announced is added anew, so that a later announcement can replace it.
         keys = own.keys() & {"annotations", "inputSchema"} - set(own.get("announced", ()))
         completed = {key: own[key] for key in sorted(keys)} | definition
-        if "inputSchema" in keys and _canonical(own["inputSchema"]) != _canonical(completed["inputSchema"]):
+        if "inputSchema" in keys and canonical_json(own["inputSchema"]) != canonical_json(completed["inputSchema"]):
             completed[GATE_SCHEMA] = own["inputSchema"]
         return completed
 
